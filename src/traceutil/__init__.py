@@ -1,0 +1,3 @@
+from traceutil.errors import InputError
+
+__all__ = ["InputError"]

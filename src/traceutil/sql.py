@@ -1,0 +1,73 @@
+"""Runs the files in queries/. Values reach SQL only as bound parameters."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+import duckdb
+import msgspec
+
+Connection = duckdb.DuckDBPyConnection
+T = TypeVar("T")
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries queries/ inside the package; a checkout keeps it at the top.
+QUERIES = next(p for p in (_PACKAGE / "queries", _PACKAGE.parents[1] / "queries") if p.is_dir())
+
+
+@contextmanager
+def database(memory_limit: int | None = None, threads: int | None = None) -> Iterator[Connection]:
+    """An empty store in memory, which spills to a temporary folder and downloads nothing."""
+    with TemporaryDirectory(prefix="traceutil-") as spill:
+        config: dict[str, Any] = {
+            "temp_directory": spill,
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+        }
+        if memory_limit:
+            config["memory_limit"] = f"{memory_limit}B"
+        if threads:
+            config["threads"] = threads
+        with duckdb.connect(config=config) as con:
+            run(con, "store/setup")
+            run(con, "store/schema")
+            yield con
+
+
+@cache
+def _statements(name: str) -> list[duckdb.Statement]:
+    return duckdb.extract_statements((QUERIES / f"{name}.sql").read_text(encoding="utf-8"))
+
+
+def run(con: Connection, name: str, /, **parameters: object) -> Connection:
+    """Runs queries/NAME.sql, binding each `$parameter` that a statement mentions."""
+    for statement in _statements(name):
+        con.execute(statement, {key: parameters[key] for key in statement.named_parameters})
+    return con
+
+
+def fetch(con: Connection, name: str, row_type: type[T], /, **parameters: object) -> list[T]:
+    """The rows of the file's last statement, as `row_type` with fields matched by column name."""
+    run(con, name, **parameters)
+    columns = [column[0] for column in con.description]
+    rows = [dict(zip(columns, row, strict=True)) for row in con.fetchall()]
+    return [msgspec.convert(row, row_type) for row in rows]
+
+
+def insert(con: Connection, table: str, rows: Iterable[object]) -> None:
+    """Appends a modest number of dicts, dataclasses or structs to one of our tables, by name."""
+    # One JSON parameter is far quicker than executemany, and needs neither pandas nor pyarrow.
+    relation = con.table(table)
+    structure = [dict(zip(relation.columns, map(str, relation.types), strict=True))]
+    con.execute(
+        f'INSERT INTO "{table}" SELECT unnest(from_json_strict($rows, $structure), max_depth := 2)',
+        {
+            "rows": msgspec.json.encode(
+                [dict.fromkeys(relation.columns) | msgspec.to_builtins(row) for row in rows]
+            ).decode(),
+            "structure": msgspec.json.encode(structure).decode(),
+        },
+    )

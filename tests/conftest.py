@@ -1,0 +1,43 @@
+import os
+from pathlib import Path
+
+import pytest
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def unavailable(reason):
+    """Skips visibly on a developer's machine, and fails in CI, which must have everything."""
+    if os.environ.get("CI"):
+        pytest.fail(f"CI needs this: {reason}")
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not (SHARED / "traces").is_dir():
+        unavailable("the real traces in ../shared are absent")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def traces(shared):
+    return shared / "traces"
+
+
+@pytest.fixture(scope="session")
+def nsys():
+    from traceutil import InputError
+    from traceutil.ingest.nsys_cli import find_nsys
+
+    try:
+        return find_nsys(None)
+    except InputError:
+        unavailable("nsys is not installed")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
