@@ -1,0 +1,34 @@
+"""Writes a file whole or not at all, and never over an input."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from traceutil.errors import InputError
+
+
+def check_destination(destination: Path, inputs: Iterable[Path]) -> None:
+    if destination.is_dir():
+        raise InputError(f"{destination} is a folder. Give a file name.")
+    if not destination.parent.is_dir():
+        raise InputError(f"Cannot write {destination}: there is no folder {destination.parent}.")
+    if destination.exists() and any(p.exists() and destination.samefile(p) for p in inputs):
+        raise InputError(f"{destination} is an input, and is never overwritten. Give another name.")
+
+
+@contextmanager
+def replacing(destination: Path) -> Iterator[Path]:
+    """Yields a path to write, which takes the destination's place if all goes well."""
+    try:
+        if destination.exists() and not destination.is_file():
+            yield destination  # /dev/stdout or a named pipe, which a rename would destroy
+            return
+        target = Path(os.path.realpath(destination))
+        with TemporaryDirectory(dir=target.parent, prefix=".traceutil-") as folder:
+            draft = Path(folder) / "draft"
+            yield draft
+            draft.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {destination}: {error.strerror or error}.") from error

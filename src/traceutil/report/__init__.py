@@ -1,0 +1,1 @@
+"""Draws finished results. Nothing here analyses a trace."""
