@@ -1,0 +1,67 @@
+"""Derives a command's flags from the declarations in Settings."""
+
+import functools
+import inspect
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from traceutil.setting_kinds import SWITCH, Group, flag
+from traceutil.settings import DECLARED, Settings
+
+Command = Callable[..., None]
+
+_CONFIG = Annotated[
+    Path | None,
+    typer.Option("--config", metavar="FILE", help="A TOML file of settings; flags override it."),
+]
+
+
+def with_settings(*groups: Group, without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Replaces a command's `settings` argument by --config and the groups' flags (default: all)."""
+    names = [
+        name
+        for name, setting in DECLARED.items()
+        if setting.group in (groups or Group) and name not in without
+    ]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(*, config: Path | None, **arguments: Any) -> None:
+            raw = {name: arguments.pop(name) for name in names}
+            command(settings=Settings.parse(config, **raw), **arguments)
+
+        own = inspect.signature(command, eval_str=True).parameters.values()
+        parameters = [
+            *(each.replace(kind=each.KEYWORD_ONLY) for each in own if each.name != "settings"),
+            _optional("config", _CONFIG),
+            *(_optional(name, _option(name)) for name in names),
+        ]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
+
+
+def _optional(name: str, annotation: object) -> inspect.Parameter:
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+def _option(name: str) -> object:
+    setting = DECLARED[name]
+    is_switch = setting.kind is SWITCH
+    # Only a setting that can be unknown has three states, and so needs a negative form.
+    has_negative = is_switch and getattr(Settings, name) is None
+    option = typer.Option(
+        f"{flag(name)}/{flag('no_' + name)}" if has_negative else flag(name),
+        metavar=setting.kind.metavar or None,
+        help=setting.help,
+        rich_help_panel=setting.group.value,
+        show_default=False,
+    )
+    return Annotated[bool | None, option] if is_switch else Annotated[str | None, option]

@@ -1,0 +1,1 @@
+"""FLOP counts, from a description of the model or from traced operators."""

@@ -1,0 +1,134 @@
+"""A transformer as far as its FLOPs go, whatever it was read from."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from traceutil.errors import InputError
+
+MAX_LAYERS = 10_000
+
+
+class Matrix(NamedTuple):
+    inputs: int
+    outputs: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture:
+    """Fields that share a name with a setting mean the same. Zero means that a part is absent."""
+
+    name: str
+    layers: int
+    hidden: int
+    heads: int
+    gated: bool
+    ffn: int = 0
+    kv_heads: int | None = None
+    head_dim: int | None = None
+    v_head_dim: int | None = None
+    causal: bool = True
+
+    vocab: int = 0
+    tied: bool = False
+    learned_positions: int = 0
+    input_dim: int = 0
+    output_dim: int | None = None
+    head_transform: bool = False  # a masked-LM head's hidden × hidden layer
+    fixed_seq_len: int | None = None  # an image's patches and class token
+    class_tokens: int = 0
+
+    sliding_window: int = 0
+    windowed: frozenset[int] = frozenset()  # layer numbers, from 0
+
+    experts: int = 0
+    top_k: int = 0
+    expert_ffn: int = 0
+    shared_ffn: int = 0
+    dense: frozenset[int] = frozenset()  # layers without experts, in a model that has them
+
+    q_latent: int = 0
+    kv_latent: int = 0
+    rope_dim: int = 0
+
+    even_stages: bool = True  # False if the pipeline is known to split its layers unevenly
+    notes: tuple[str, ...] = ()
+
+    @property
+    def qk_size(self) -> int:
+        return self.head_dim or self.hidden // self.heads
+
+    @property
+    def v_size(self) -> int:
+        return self.v_head_dim or self.qk_size
+
+    def has_experts(self, layer: int) -> bool:
+        return self.top_k > 0 and layer not in self.dense
+
+    def window(self, layer: int) -> int | None:
+        return self.sliding_window if layer in self.windowed else None
+
+    def query_matrices(self) -> list[Matrix]:
+        width = self.heads * self.qk_size
+        if self.q_latent:
+            return [Matrix(self.hidden, self.q_latent), Matrix(self.q_latent, width)]
+        return [Matrix(self.hidden, width)]
+
+    def key_value_matrices(self) -> list[Matrix]:
+        """The last of them gives the values."""
+        if self.kv_latent:
+            width = self.heads * (self.qk_size - self.rope_dim + self.v_size)
+            down = Matrix(self.hidden, self.kv_latent + self.rope_dim)
+            return [down, Matrix(self.kv_latent, width)]
+        groups = self.kv_heads or self.heads
+        return [Matrix(self.hidden, groups * size) for size in (self.qk_size, self.v_size)]
+
+    def attention_matrices(self) -> list[Matrix]:
+        output = Matrix(self.heads * self.v_size, self.hidden)
+        return [*self.query_matrices(), *self.key_value_matrices(), output]
+
+    def mlp_matrices(self, width: int) -> list[Matrix]:
+        if not width:
+            return []
+        return [Matrix(self.hidden, width)] * (1 + self.gated) + [Matrix(width, self.hidden)]
+
+    def head_weights(self) -> int:
+        outputs = self.vocab if self.output_dim is None else self.output_dim
+        return self.hidden * (outputs + self.hidden * self.head_transform) if outputs else 0
+
+    def check(self) -> None:
+        """Refuses dimensions that are missing or that contradict each other."""
+        has_dense_layer = not all(map(self.has_experts, range(self.layers)))
+        is_moe = self.experts or self.top_k or self.expert_ffn or self.shared_ffn
+        is_latent = self.kv_latent or self.q_latent or self.rope_dim
+        for broken, problem in [
+            (has_dense_layer and not self.ffn, "it needs --ffn"),
+            (is_moe and not self.top_k, "its experts need --top-k"),
+            (is_moe and not self.expert_ffn, "its experts need --expert-ffn"),
+            (0 < self.experts < self.top_k, f"a token cannot use {self.top_k} of its experts"),
+            (self.windowed and not self.sliding_window, "it needs --sliding-window"),
+            (is_latent and not self.kv_latent, "latent attention needs --kv-latent"),
+            (is_latent and not self.rope_dim, "latent attention needs --rope-dim"),
+            (is_latent and not self.head_dim, "latent attention needs --head-dim"),
+            (is_latent and not self.v_head_dim, "latent attention needs --v-head-dim"),
+            (
+                not self.head_dim and self.hidden % self.heads,
+                f"{self.heads} heads do not divide {self.hidden}, so it needs --head-dim",
+            ),
+            (self.rope_dim > self.qk_size, "--rope-dim is part of --head-dim, so cannot exceed it"),
+            (
+                self.heads % (self.kv_heads or 1),
+                f"{self.kv_heads} key/value heads do not divide {self.heads} query heads",
+            ),
+        ]:
+            if broken:
+                raise InputError(f"Cannot count {self.name}: {problem}.")
+
+
+def layer_numbers(layers: int) -> range:
+    if layers > MAX_LAYERS:
+        raise InputError(f"A model of {layers:,} layers is over the limit of {MAX_LAYERS:,}.")
+    return range(layers)
+
+
+def weights(matrices: list[Matrix]) -> int:
+    return sum(matrix.inputs * matrix.outputs for matrix in matrices)
