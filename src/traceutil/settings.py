@@ -3,7 +3,6 @@
 Each field is declared once, and gives a flag, a key of the settings file and a Python keyword.
 """
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import timedelta
@@ -33,7 +32,7 @@ from traceutil.setting_kinds import (
     one_of,
     suggestion,
 )
-from traceutil.settings_file import read_settings_file
+from traceutil.settings_file import beside, read_settings_file
 
 Window = Literal["steps", "all"]
 Convention = Literal["exact", "palm", "megatron", "6n"]
@@ -303,11 +302,5 @@ def _from_file(path: Path) -> Iterator[tuple[str, object]]:
         seen.add(name)
         kind = _declared(name, f" in {path}").kind
         if kind in (FILE, NAME_OR_FILE) and isinstance(value, str):
-            value = _beside(path, value, may_be_name=kind is NAME_OR_FILE)
+            value = beside(path, value, may_be_name=kind is NAME_OR_FILE)
         yield name, kind.parse(value, f"{key} in {path}")
-
-
-def _beside(settings_file: Path, value: str, *, may_be_name: bool) -> str:
-    target = settings_file.parent / os.path.expanduser(value.replace("\\", "/"))  # noqa: PTH111
-    is_file = os.path.exists(target) or target.suffix in (".json", ".log", ".txt", ".out")  # noqa: PTH110
-    return value if may_be_name and not is_file else str(target)

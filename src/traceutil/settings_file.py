@@ -1,10 +1,13 @@
 """Reads the small text files that describe a run, however an editor or a shell saved them."""
 
 import codecs
+import os
 import tomllib
 from pathlib import Path
 
 from traceutil.errors import InputError
+
+MODEL_FILE_SUFFIXES = (".json", ".log", ".out", ".txt")
 
 # A log can be gigabytes long, but lists its arguments near the start.
 _HEAD_BYTES = 16 * 2**20
@@ -31,6 +34,15 @@ def read_settings_file(path: Path) -> dict[str, object]:
         ) from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply to be a settings file.") from None
+
+
+def beside(settings_file: Path, value: str, *, may_be_name: bool) -> str:
+    """A path in a settings file, taken from that file's folder. A preset's name stays as it is."""
+    # Unlike Path's methods, these never raise on a name that is not a usable path.
+    target = settings_file.parent / os.path.expanduser(value.replace("\\", "/"))  # noqa: PTH111
+    is_file = os.path.isfile(target) or os.path.isfile(target / "config.json")  # noqa: PTH113
+    is_name = may_be_name and not is_file and target.suffix not in MODEL_FILE_SUFFIXES
+    return value if is_name else str(target)
 
 
 def _decode(content: bytes) -> str:

@@ -102,6 +102,7 @@ class Architecture:
         is_latent = self.kv_latent or self.q_latent or self.rope_dim
         for broken, problem in [
             (has_dense_layer and not self.ffn, "it needs --ffn"),
+            (self.output_dim is None and not self.vocab, "it needs --vocab"),
             (is_moe and not self.top_k, "its experts need --top-k"),
             (is_moe and not self.expert_ffn, "its experts need --expert-ffn"),
             (0 < self.experts < self.top_k, f"a token cannot use {self.top_k} of its experts"),
@@ -121,7 +122,7 @@ class Architecture:
             ),
         ]:
             if broken:
-                raise InputError(f"Cannot count {self.name}: {problem}.")
+                raise InputError(f"{self.name} cannot be counted: {problem}.")
 
 
 def layer_numbers(layers: int) -> range:

@@ -1,16 +1,15 @@
 """The FLOPs that a model needs, under each convention."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import get_args
 
 from traceutil.errors import InputError
 from traceutil.flops.architecture import MAX_LAYERS, Architecture
 from traceutil.flops.notes import count_notes
-from traceutil.flops.sources import find_architecture, with_model_defaults
+from traceutil.flops.sources import find_model
 from traceutil.flops.terms import Part, Term, model_terms, parameters_outside_matmuls
 from traceutil.settings import Convention, Settings
-
-__all__ = ["ModelFlops", "model_flops", "model_flops_by_convention", "with_model_defaults"]
 
 _NOT_WEIGHTS = (Part.SCORES, Part.ADAPTERS)
 _OUTSIDE_LAYERS = (Part.INPUT, Part.MTP, Part.HEAD, Part.OTHER_PARAMETERS)
@@ -66,13 +65,30 @@ class ModelFlops:
         return per_token * self.tokens_per_step
 
 
+def with_model_defaults(settings: Settings) -> Settings:
+    """Fills in what the model's source says about the run, where the user has not."""
+    return find_model(settings)[1]
+
+
 def model_flops(settings: Settings) -> ModelFlops | None:
     """The count under the chosen convention, or None without a model, dimensions or --params."""
-    settings = with_model_defaults(settings)
-    model = find_architecture(settings)
+    model, settings = find_model(settings)
     if model is None and settings.params is None:
         return None
-    _check_run(settings)
+    return _count(model, settings, _chosen_convention(model, settings))
+
+
+def model_flops_by_convention(settings: Settings) -> list[ModelFlops]:
+    """The count under every convention that the settings allow, the chosen one first."""
+    model, settings = find_model(settings)
+    if model is None and settings.params is None:
+        return []
+    allowed = get_args(Convention) if model and settings.seq_len else ()
+    conventions = dict.fromkeys([_chosen_convention(model, settings), *allowed])
+    return [_count(model, settings, convention) for convention in conventions]
+
+
+def _chosen_convention(model: Architecture | None, settings: Settings) -> Convention:
     convention = settings.convention or ("exact" if model else "6n")
     if model is None and convention != "6n":
         raise InputError(
@@ -81,17 +97,7 @@ def model_flops(settings: Settings) -> ModelFlops | None:
         )
     if convention != "6n" and settings.seq_len is None:
         raise InputError("Attention's FLOPs depend on the sequence length. Give --seq-len.")
-    return _count(model, settings, convention)
-
-
-def model_flops_by_convention(settings: Settings) -> list[ModelFlops]:
-    """The count under every convention that the settings allow."""
-    settings = with_model_defaults(settings)
-    conventions: list[Convention] = ["6n"]
-    if find_architecture(settings) and settings.seq_len:
-        conventions = ["exact", "palm", "megatron", "6n"]
-    counts = (model_flops(replace(settings, convention=each)) for each in conventions)
-    return [count for count in counts if count]
+    return convention
 
 
 def _check_run(settings: Settings) -> None:
@@ -109,6 +115,7 @@ def _check_run(settings: Settings) -> None:
 
 
 def _count(model: Architecture | None, settings: Settings, convention: Convention) -> ModelFlops:
+    _check_run(settings)
     terms = _terms(model, settings, convention)
     components = dict.fromkeys((part.value for part in Part), 0.0)
     by_layer = [0.0] * (model.layers if model else 1)

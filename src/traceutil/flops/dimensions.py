@@ -29,7 +29,7 @@ def from_dimensions(settings: Settings) -> Architecture:
     if settings.kv_heads is None and settings.kv_latent is None:
         notes.append("Every head is taken to have its own keys and values (see --kv-heads).")
     outline = Architecture(
-        name=f"the {settings.layers}-layer model",
+        name=f"{settings.layers}-layer transformer",
         layers=settings.layers,
         hidden=settings.hidden,
         heads=settings.heads,
