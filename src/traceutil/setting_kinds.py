@@ -86,7 +86,7 @@ def _parse_pattern(value: object, name: str) -> str:
     return pattern
 
 
-SWITCH = Kind(_parse_switch, "")
+SWITCH = Kind(_parse_switch, " ")  # an empty placeholder would show as <bool>
 NAME = Kind(lambda value, name: _parse_text(value, name).strip(), "NAME")
 FILE = Kind(lambda value, name: Path(_parse_text(value, name)), "FILE")
 NAME_OR_FILE = Kind(_parse_text, "NAME|FILE")

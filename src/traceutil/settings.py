@@ -4,7 +4,7 @@ Each field is declared once, and gives a flag, a key of the settings file and a 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypedDict, get_args
@@ -46,6 +46,8 @@ Quantity = str | float | None
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """A run as the user described it. None means not given."""
+
+    config: Path | None = field(default=None, compare=False)  # the file that these came from
 
     window: Annotated[
         Window,
@@ -216,7 +218,12 @@ class Settings:
             setting = _declared(name, "")
             if value is not None:
                 values[name] = setting.kind.parse(value, flag(name))
-        return cls(**values)
+        return cls(config=Path(config) if config else None, **values)
+
+    def input_files(self) -> list[Path]:
+        """Every file that these settings may read, and that no output may replace."""
+        model = [Path(self.model), Path(self.model, "config.json")] if self.model else []
+        return [path for path in (self.config, self.kernel_rules, *model) if path]
 
 
 class RawSettings(TypedDict, total=False):
@@ -281,7 +288,7 @@ class RawSettings(TypedDict, total=False):
 
 
 DECLARED: Mapping[str, Setting] = {
-    field.name: get_args(field.type)[1] for field in fields(Settings)
+    each.name: get_args(each.type)[1] for each in fields(Settings) if each.name != "config"
 }
 
 

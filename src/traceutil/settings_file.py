@@ -25,9 +25,10 @@ def read_text_head(path: Path) -> str:
 
 def read_settings_file(path: Path) -> dict[str, object]:
     """The file's keys and values as written."""
+    text = read_text_head(path)
     try:
-        return tomllib.loads(read_text_head(path))
-    except tomllib.TOMLDecodeError as error:
+        return tomllib.loads(text)
+    except ValueError as error:
         raise InputError(
             f"{path} is not valid TOML: {error}. "
             "Put single quotes around paths and values such as '7B'."

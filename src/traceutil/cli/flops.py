@@ -48,6 +48,7 @@ def flops(
 ) -> None:
     """Count a model's FLOPs, and its MFU from a throughput, without a trace."""
     from traceutil.cli.output import emit, warn
+    from traceutil.files import check_destination
     from traceutil.flops.count import model_flops_by_convention, with_model_defaults
     from traceutil.flops.utilization import check_against_peak, utilization
     from traceutil.report.flops import FlopsReport, flops_csv, flops_json, flops_page
@@ -63,6 +64,8 @@ def flops(
     counts = model_flops_by_convention(settings)
     if not counts:
         raise InputError("Nothing to count. Give --model, the model's dimensions or --params.")
+    if output:
+        check_destination(output, settings.input_files())
     run = utilization(settings, counts[0], rate, step)
     # The other conventions count work that never runs, and so may pass the peak.
     needed = next((count for count in counts if count.convention == "exact"), counts[0])

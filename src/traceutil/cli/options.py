@@ -59,7 +59,7 @@ def _option(name: str) -> object:
     has_negative = is_switch and getattr(Settings, name) is None
     option = typer.Option(
         f"{flag(name)}/{flag('no_' + name)}" if has_negative else flag(name),
-        metavar=setting.kind.metavar or None,
+        metavar=setting.kind.metavar,
         help=setting.help,
         rich_help_panel=setting.group.value,
         show_default=False,

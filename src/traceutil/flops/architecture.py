@@ -50,6 +50,7 @@ class Architecture:
     kv_latent: int = 0
     rope_dim: int = 0
 
+    optional_mtp_layers: int = 0  # the model has them, but a run need not train them
     even_stages: bool = True  # False if the pipeline is known to split its layers unevenly
     notes: tuple[str, ...] = ()
 

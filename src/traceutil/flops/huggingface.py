@@ -161,9 +161,6 @@ def _with_experts(model: Architecture, config: _Config, width_key: str) -> Archi
     period = config.optional("decoder_sparse_step") or 1
     listed = config.items("mlp_only_layers")
     dense = (i for i in range(model.layers) if i < leading or i in listed or (i + 1) % period)
-    notes = []
-    if mtp := config.optional("num_nextn_predict_layers"):
-        notes.append(f"Multi-token prediction counts only if declared, as by --mtp-layers {mtp}.")
     return replace(
         model,
         experts=config.size("num_experts"),
@@ -171,7 +168,7 @@ def _with_experts(model: Architecture, config: _Config, width_key: str) -> Archi
         expert_ffn=width,
         shared_ffn=shared,
         dense=frozenset(dense),
-        notes=tuple(notes),
+        optional_mtp_layers=config.optional("num_nextn_predict_layers"),
     )
 
 

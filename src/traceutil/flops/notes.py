@@ -11,7 +11,11 @@ def count_notes(
 ) -> tuple[str, ...]:
     if model is None:
         return tuple(_parameter_notes(settings))
-    return (*model.notes, *_convention_notes(model, settings, convention), *_run_notes(settings))
+    return (
+        *model.notes,
+        *_convention_notes(model, settings, convention),
+        *_run_notes(model, settings),
+    )
 
 
 def _parameter_notes(settings: Settings) -> Iterator[str]:
@@ -36,7 +40,12 @@ def _convention_notes(
         yield "The megatron convention halves the scores, although this model has no causal mask."
 
 
-def _run_notes(settings: Settings) -> Iterator[str]:
+def _run_notes(model: Architecture, settings: Settings) -> Iterator[str]:
+    if model.optional_mtp_layers and settings.mtp_layers is None:
+        yield (
+            "Multi-token prediction is left out. If the run trains it, "
+            f"give --mtp-layers {model.optional_mtp_layers}."
+        )
     if settings.doc_lengths:
         yield "The exact count's scores are an estimate from the document lengths given."
     if settings.lora_rank and not settings.lora_targets:
