@@ -1,0 +1,46 @@
+-- Moves the staged events into the store. $owners says, in JSON, which process has each track.
+
+CREATE TEMP TABLE staged_owner AS
+SELECT unnest(
+    from_json($owners, '[{"process_id":"BIGINT","on_gpu":"BOOLEAN","rank":"INTEGER","pid":"BIGINT"}]'),
+    max_depth := 2
+);
+
+INSERT INTO activity
+SELECT
+    process_id, device, lane, kind, name_id, start_ns, end_ns, correlation, bytes, blocks,
+    occupancy, message_id
+FROM staged_event AS event
+JOIN (FROM staged_name WHERE role = 'gpu') USING (code)
+JOIN staged_owner AS owner
+    ON on_gpu AND owner.pid = event.pid AND owner.rank IS NOT DISTINCT FROM event.rank;
+
+INSERT INTO host_call
+SELECT process_id, lane, name_id, start_ns, end_ns, correlation
+FROM staged_event AS event
+JOIN (FROM staged_name WHERE role = 'call') USING (code)
+JOIN staged_owner AS owner
+    ON NOT on_gpu AND owner.pid = event.pid AND owner.rank IS NOT DISTINCT FROM event.rank;
+
+INSERT INTO host_range
+WITH writer AS (
+    -- Until 2022, record_function ranges had the operators' category.
+    SELECT bool_or(category = 'operator' OR category = 'cpu_op' AND name ^@ 'ProfilerStep#')
+        AND NOT bool_or(category = 'user_annotation' AND name <> '') AS mixes_annotations
+    FROM staged_name
+)
+SELECT
+    process_id,
+    lane,
+    coalesce(kind, if(mixes_annotations AND sequence IS NULL, 'annotation', 'operator')),
+    name_id, start_ns, end_ns, ordinal, sequence, shape_id, message_id
+FROM staged_event AS event
+JOIN (FROM staged_name, writer WHERE role = 'range') USING (code)
+JOIN staged_owner AS owner
+    ON NOT on_gpu AND owner.pid = event.pid AND owner.rank IS NOT DISTINCT FROM event.rank;
+
+INSERT INTO label SELECT DISTINCT name_id, text FROM staged_name ANTI JOIN label USING (name_id);
+
+INSERT INTO shape BY NAME FROM staged_shape ANTI JOIN shape USING (shape_id);
+
+INSERT INTO message SELECT DISTINCT * FROM staged_message ANTI JOIN message USING (message_id);

@@ -1,0 +1,17 @@
+-- Drops what the nsys reader staged.
+
+DROP TABLE IF EXISTS staged_kernel;
+DROP TABLE IF EXISTS staged_graph;
+DROP TABLE IF EXISTS staged_copy;
+DROP TABLE IF EXISTS staged_memset;
+DROP TABLE IF EXISTS staged_call;
+DROP TABLE IF EXISTS staged_overhead;
+DROP TABLE IF EXISTS staged_nvtx;
+DROP TABLE IF EXISTS staged_bytes;
+DROP TABLE IF EXISTS staged_sample;
+DROP TABLE IF EXISTS staged_gpu;
+DROP TABLE IF EXISTS staged_process;
+DROP TABLE IF EXISTS staged_string;
+DROP TABLE IF EXISTS staged_range;
+DROP TABLE IF EXISTS staged_name;
+DROP TABLE IF EXISTS staged_transfer;

@@ -1,0 +1,10 @@
+"""Bounds on input, far above what profilers write. docs/inputs.md lists them."""
+
+MIB = 2**20
+
+EVENT_BYTES = 8 * MIB
+METADATA_BYTES = 32 * MIB
+NESTING = 200
+DECOMPRESSION_RATIO = 500
+# Small files may compress as well as they like.
+DECOMPRESSION_ALLOWANCE = 64 * MIB

@@ -1,0 +1,147 @@
+"""Finds Nsight Systems' command line and exports reports with it."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from traceutil.errors import InputError
+
+_INSTALL_FOLDERS = {
+    "/usr/local": ["cuda*/bin/nsys", "cuda*/nsight-systems*/bin/nsys"],
+    "/opt/nvidia": [
+        "nsight-systems*/*/bin/nsys",
+        "nsight-compute/*/host/target-linux-*/nsys",
+        "hpc_sdk/*/*/compilers/bin/nsys",
+    ],
+    "/usr/lib": ["nsight-systems/bin/nsys"],
+    "C:/Program Files/NVIDIA Corporation": ["Nsight Systems*/target-windows-x64/nsys.exe"],
+}
+_TABLES = (
+    "StringIds",
+    "CUPTI_ACTIVITY_KIND_KERNEL",
+    "CUPTI_ACTIVITY_KIND_MEM.*",
+    "CUPTI_ACTIVITY_KIND_GRAPH_TRACE",
+    "CUPTI_ACTIVITY_KIND_RUNTIME",
+    ".*_OVERHEAD",
+    "NVTX_EVENTS",
+    "GPU_METRICS",
+    "TARGET_INFO_.*",
+    "META_DATA_.*",
+    "DIAGNOSTIC_EVENT",
+)
+_TOO_NEW = re.compile(r"newer than your current|newer version of|old program version", re.I)
+_EXPORT_ELSEWHERE = "run `nsys export --type sqlite REPORT` where it was captured"
+
+
+def find_nsys(explicit: Path | None) -> Path:
+    """Looks at the flag, TRACEUTIL_NSYS, PATH and then the usual install folders."""
+    for source, given in ("--nsys", explicit), ("TRACEUTIL_NSYS", os.getenv("TRACEUTIL_NSYS")):
+        if given:
+            return _chosen(source, Path(given))
+    if found := shutil.which("nsys"):
+        return Path(found).absolute()
+    installed = [
+        path
+        for folder, patterns in _INSTALL_FOLDERS.items()
+        for pattern in patterns
+        for path in Path(folder).glob(pattern)
+        if shutil.which(path)
+    ]
+    if not installed:
+        raise InputError(
+            "reading a report needs `nsys`, which was not found. Install Nsight Systems "
+            "(developer.nvidia.com/nsight-systems; no GPU is needed), point --nsys at it, or "
+            f"{_EXPORT_ELSEWHERE} and give the .sqlite file."
+        )
+    return max(installed, key=lambda path: path.stat().st_mtime)
+
+
+def _chosen(source: str, given: Path) -> Path:
+    for candidate in given.absolute(), given, given / "nsys", given / "bin" / "nsys":
+        if found := shutil.which(candidate):
+            return Path(found).absolute()
+    raise InputError(f"{source} names {given}, which is not a program. Give the path of `nsys`.")
+
+
+@contextmanager
+def exported(report: Path, nsys: Path) -> Iterator[Path]:
+    """The report as a SQLite file, in a private folder that is removed afterwards."""
+    with TemporaryDirectory(prefix="traceutil-") as name:
+        folder = Path(name).absolute()
+        target = folder / "export.sqlite"
+        command = [str(nsys), "export", "--type", "sqlite", "--output", str(target)]
+        source = _plainly_named(report, folder)
+        status, output = _run([*command, *_options(nsys), str(source)], folder)
+        if _TOO_NEW.search(output):
+            raise InputError(
+                f"the report is too new for {nsys}. Install a newer Nsight Systems, or "
+                f"{_EXPORT_ELSEWHERE}."
+            )
+        # A failed export can leave a valid but nearly empty file.
+        if status or not target.is_file():
+            raise InputError(
+                f"`nsys export` failed ({_last_words(output) or f'exit status {status}'}). Check "
+                f"that the report was copied whole, or {_EXPORT_ELSEWHERE}."
+            )
+        yield target
+
+
+def _plainly_named(report: Path, folder: Path) -> Path:
+    """nsys goes by a report's suffix, and may write beside it."""
+    link = folder / ("report.qdrep" if report.suffix == ".qdrep" else "report.nsys-rep")
+    try:
+        link.symlink_to(report.resolve())
+    except OSError:  # Windows allows links only to some users
+        shutil.copyfile(report, link)
+    return link
+
+
+@cache
+def _options(nsys: Path) -> tuple[str, ...]:
+    """Those of the helpful options that this version has."""
+    _, usage = _run([str(nsys), "export", "--help"], None)
+    wanted = {"--tables": ",".join(_TABLES), "--include-json": "true", "--quiet": "true"}
+    return tuple(f"{option}={value}" for option, value in wanted.items() if option in usage)
+
+
+def _run(command: list[str], folder: Path | None) -> tuple[int, str]:
+    try:
+        child = subprocess.Popen(
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise InputError(f"{command[0]} does not run ({error.strerror}). Check --nsys.") from None
+    with child:
+        try:
+            output, _ = child.communicate()
+        except BaseException:
+            _end(child)
+            raise
+    return child.returncode, output.decode(errors="replace")
+
+
+def _end(child: subprocess.Popen[bytes]) -> None:
+    # The nsys in a CUDA toolkit is a script, so the work is done by a child of the child.
+    if hasattr(os, "killpg"):
+        with suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)
+    child.kill()
+    child.wait()
+
+
+def _last_words(output: str) -> str:
+    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    telling = [line for line in lines if re.search("error|fail|invalid", line, re.I)]
+    return (telling or lines or [""])[-1][:200].rstrip(".")

@@ -1,0 +1,87 @@
+"""What a reader finds besides events. The rows mirror the store's tables of the same names."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from traceutil.errors import InputError
+
+PROCESSES_PER_FILE = 2**20
+
+
+def printable(path: Path) -> str:
+    """The path as valid Unicode, which a file's name need not be."""
+    return str(path).encode(errors="replace").decode()
+
+
+@dataclass(frozen=True)
+class Process:
+    process_id: int
+    path: str
+    format: str
+    host: str | None
+    pid: int | None
+    rank: int | None
+    world_size: int | None
+    epoch_ns: int | None
+    truncated: bool
+    synthetic: bool
+
+
+@dataclass(frozen=True)
+class Device:
+    process_id: int
+    device: int
+    name: str | None = None
+    vendor: str | None = None
+    compute_capability: str | None = None
+    sm_count: int | None = None
+    memory_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class ProcessGroup:
+    process_id: int
+    name: str | None
+    description: str | None
+    size: int | None
+    ranks: list[int] | None
+
+
+@dataclass(frozen=True)
+class Capture:
+    processes: list[Process]
+    devices: list[Device]
+    groups: list[ProcessGroup]
+
+
+@dataclass(frozen=True)
+class ReadWarning:
+    path: str
+    code: str
+    message: str
+
+
+@dataclass
+class Notes:
+    """Collects the warnings about one file."""
+
+    path: Path
+    strict: bool
+    warnings: list[ReadWarning] = field(default_factory=list)
+
+    def damage(self, code: str, fault: str, remedy: str) -> None:
+        """Records a fault that was worked around, or refuses it when strict."""
+        if self.strict:
+            raise InputError(f"{fault}. Leave out --strict to read it anyway.")
+        self._add(code, f"{fault}; {remedy}.")
+
+    def records_dropped(self) -> None:
+        self._add(
+            "records_dropped",
+            "the profiler reports that it dropped records (its buffers filled, or work was still "
+            "running when it stopped), so some GPU work may be missing.",
+        )
+
+    def _add(self, code: str, text: str) -> None:
+        message = f"{printable(Path(self.path.name))}: {text}"
+        self.warnings.append(ReadWarning(printable(self.path), code, message))
