@@ -31,7 +31,7 @@ class Part:
     fp32_vector: float
     best_measured: Mapping[str, float]
     memory_gb: tuple[float, ...]
-    memory_gbs: float
+    memory_gbs: float | None
     link_gbs: float
     caveat: str
 
@@ -77,7 +77,7 @@ def words(name: str) -> set[str]:
     """Whole words in one spelling: 'RTX4090' gives rtx and 4090; 'SXM4-80GB' gives sxm and 80."""
     spaced = re.sub(r"(rtx|pro)(?=\d|pro|a\d)", r"\1 ", name.lower()).replace("maxq", "max q")
     found = re.findall(r"[a-z0-9]+", spaced)
-    return {re.sub(r"(?<=sxm)\d$|(?<=\d)gb?$", "", word) for word in found} - {"gb"}
+    return {re.sub(r"^(sxm)\d$|^(\d+)gb?$", r"\1\2", word) for word in found} - {"gb"}
 
 
 def narrowed(parts: Iterable[Part], *tests: Callable[[Part], bool]) -> list[Part]:

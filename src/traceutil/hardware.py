@@ -104,6 +104,9 @@ def _identified(device: Device) -> _Match:
     if device.sm_count and not _is_mig(device):
         parts = [part for part in parts if part.sm_count == device.sm_count]
     parts = _best_fits(parts, device)
+    if not any(part.has_memory(device.memory_bytes or 0) for part in parts):
+        # Another size of memory has another speed.
+        parts = [replace(part, memory_gbs=None) for part in parts]
     note = (
         f"The catalogue does not list {name!r}, so it was taken for the {_title(parts)}. "
         "Give --peak-tflops if its peak differs."
@@ -140,7 +143,8 @@ def _chosen(gpu: str, device: Device, has_peak: bool) -> _Match:
     if not parts:
         raise InputError(f"Unknown GPU {gpu!r}. {_suggestion(gpu)}, or give --peak-tflops.")
     traced = _identified(device).parts
-    parts = _best_fits(narrowed(parts, lambda part: part in traced), device)
+    traced_names = {part.name for part in traced}
+    parts = _best_fits(narrowed(parts, lambda part: part.name in traced_names), device)
     notes = []
     if not _share_peak(parts):
         sxm = [part for part in parts if "sxm" in part.vocabulary]
@@ -152,7 +156,7 @@ def _chosen(gpu: str, device: Device, has_peak: bool) -> _Match:
             f"the {_alternatives(others)} has another peak."
         )
         parts = sxm
-    is_traced = any(part in traced for part in parts)
+    is_traced = any(part.name in traced_names for part in parts)
     if traced and not is_traced:
         notes.append(f"--gpu says {_title(parts)}, but the trace says {_title(traced)}.")
     return _Match(parts, tuple(notes), may_be_slice=is_traced or _is_mig(device))
