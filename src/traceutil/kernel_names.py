@@ -8,7 +8,7 @@ SHORT_LENGTH = 70
 _SPELLING = re.compile(
     r"\(anonymous namespace\)::|<unnamed>::|\((?:unsigned )?(?:int|long|bool|char|short)\)"
 )
-_RETURN_TYPE = re.compile(r"^(?:void |(?:typename )?std::enable_if<.*?>::type )")
+_RETURN_TYPE = re.compile(r"void |(?:typename )?std::enable_if<.*?>::type ")
 _IDENTIFIER = re.compile(r"\b[A-Za-z_]\w*(?:::[A-Za-z_]\w*)*")
 # Literals, back-references and builtin types hold digits that are not an identifier's length.
 _MANGLED_TOKEN = re.compile(r"L[a-z]n?\d+E|[ST][0-9A-Z]*_|DF\d+[b_]|E\d+E|(\d+)")
@@ -25,7 +25,8 @@ _PLUMBING = re.compile(
 )
 # Build details that no reader needs.
 _BOILERPLATE = re.compile(
-    r"_(?:warpgroupsize|warpsize)\d+x\d+x\d+|_execute\w*|_kernel(?:__5x)?_cu(?:blas|dnn)$"
+    r"_(?:warpgroupsize|warpsize)\d+x\d+x\d+|_aligna\d+_alignc\d+|_stage\d+"
+    r"|_execute(?:_segment_k_o(?:n|ff))?|_kernel(?:__5x)?_cu(?:blas|dnn)$"
     r"|(?<=\d)_(?:SN|SE)_\w+|_UserArgs"
 )
 _VAGUE = re.compile(r"\w{0,2}[Kk]ernel(?:_traits)?\d*|GemmKernel|[a-z]+")
@@ -40,7 +41,8 @@ class KernelName:
 
 def parse_kernel_name(name: str) -> KernelName:
     plain = _unmangle(name) if name.startswith("_Z") else _SPELLING.sub("", name)
-    plain = _RETURN_TYPE.sub("", plain)
+    if return_type := _RETURN_TYPE.match(plain):
+        plain = plain[return_type.end() :]
     own = re.split(r"[<(]", plain, maxsplit=1)[0].strip() or plain
     arguments = plain[len(own) :]
     is_wrapper = arguments.startswith("<") and (_LAUNCHER.search(own) or _LOOP.search(own))

@@ -69,7 +69,7 @@ def classify_kernels(con: sql.Connection, extra_rules: Path | None) -> None:
 
     values: list[object] = []
     numbered = list(enumerate(rules))
-    cases = {
+    cases: dict[str, list[tuple[object, Rule]]] = {
         "{first_name_rule}": [(n, rule) for n, rule in numbered if not rule.operator],
         "{first_operator_rule}": [(n, rule) for n, rule in numbered if rule.operator],
         "{named_precision}": [(rule.precision or None, rule) for rule in precisions],
@@ -125,7 +125,7 @@ def read_rules(path: Path) -> dict[int, Rule]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
     try:
         header = [cell.strip().lower() for cell in next(reader, [])]
-        rows = {reader.line_num: [cell.strip() for cell in row] for row in reader}
+        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
         raise InputError(f"{path} is not a CSV file ({error}). Save the rules as CSV.") from None
     known = [field.name for field in fields(Rule)]
@@ -134,9 +134,7 @@ def read_rules(path: Path) -> dict[int, Rule]:
             f"{path}: the first line must name the columns, out of {', '.join(known)}. "
             "For example: name,owner,kind"
         )
-    return {
-        line: _rule(header, row, f"{path}, line {line}") for line, row in rows.items() if any(row)
-    }
+    return {line: _rule(header, row, f"{path}, line {line}") for line, row in rows if any(row)}
 
 
 def _read_text(path: Path) -> str:
