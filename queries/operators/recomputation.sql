@@ -53,15 +53,16 @@ WITH tracked AS (
         AND own.start_ns >= stretch.start_ns
 ),
 
--- An autograd function is numbered even when untracked, so it must also be seen in a forward pass.
+-- An autograd function is numbered even when untracked, so it must also be seen in a forward pass,
+-- or be followed by a backward pass of its own.
 repeated AS (
     SELECT *
     FROM tracked
-    WHERE in_backward AND name_id IN (
+    WHERE in_backward AND (before_inner_node OR name_id IN (
         SELECT name_id FROM label WHERE starts_with(text, 'aten::')
         UNION
         SELECT name_id FROM tracked WHERE NOT in_backward
-    )
+    ))
 ),
 
 tracking AS (

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 from traceutil import sql
 from traceutil.flops.operators.count import count_operators
+from traceutil.ingest.load import ReadOptions, load
 
 BF16 = "c10::BFloat16"
 
@@ -60,4 +61,23 @@ def rows_of(con):
 
 def counted(*calls, causal=None):
     with store(*calls, causal=causal) as con:
+        return rows_of(con)
+
+
+@contextmanager
+def loaded(path):
+    with sql.database() as con:
+        load(con, path, 0, ReadOptions())
+        count_operators(con, causal=None)
+        yield con
+
+
+def count_cpu_capture(events, folder):
+    """The reader refuses a trace in which no GPU did anything, so this adds one kernel."""
+    first = next(event for event in events if event.get("cat") == "cpu_op")
+    where = {"device": 0, "stream": 7, "correlation": 1}
+    kernel = first | {"cat": "kernel", "name": "kernel", "pid": 0, "tid": 7, "args": where}
+    path = folder / "with_kernel.json"
+    path.write_text(json.dumps({"traceEvents": [*events, kernel]}))
+    with loaded(path) as con:
         return rows_of(con)

@@ -56,3 +56,18 @@ def test_a_counted_backward_node_keeps_its_own_work_beside_recomputation():
         (12, 20, 60, True),
         (20, 50, 120, False),
     ]
+
+
+def test_a_function_called_by_a_gradient_is_not_recomputation_but_a_checkpointed_one_is():
+    rows = counted(
+        op("CustomBackward", at=(0, 20), sequence=1),
+        op("GradientFunction", at=(1, 9), sequence=7),
+        op("aten::mm", A, B, at=(2, 8)),
+        op("aten::sum", A, at=(10, 15)),
+        op("CheckpointFunctionBackward", at=(30, 60), sequence=0),
+        op("CompiledFunction", at=(31, 39), sequence=8),
+        op("aten::mm", A, B, at=(32, 38)),
+        op("CompiledFunctionBackward", at=(40, 50), sequence=8),
+        op("aten::mm", A, B, at=(42, 48)),
+    )
+    assert [row.recomputed for row in rows] == [False, True, False]

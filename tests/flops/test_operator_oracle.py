@@ -1,0 +1,154 @@
+"""The shape counter against torch.utils.flop_counter, on real captures made on the CPU."""
+
+import json
+from functools import partial
+from importlib.util import find_spec
+
+import pytest
+
+from tests.conftest import unavailable
+from tests.flops.operator_store import count_cpu_capture
+
+
+@pytest.fixture(scope="module")
+def torch():
+    if not find_spec("torch"):
+        unavailable("torch is not installed")
+    import torch.utils.checkpoint
+    import torch.utils.flop_counter
+
+    return torch
+
+
+@pytest.fixture
+def ours(torch, tmp_path):
+    def count(work):
+        """All FLOPs, and the recomputed ones."""
+        with torch.profiler.profile(record_shapes=True) as profiler:
+            work()
+        profiler.export_chrome_trace(str(tmp_path / "cpu.json"))
+        events = json.loads((tmp_path / "cpu.json").read_text())["traceEvents"]
+        rows = count_cpu_capture(events, tmp_path)
+        assert {row.caveat for row in rows} == {None}
+        return sum(row.flops for row in rows), sum(row.flops for row in rows if row.recomputed)
+
+    return count
+
+
+@pytest.fixture
+def theirs(torch):
+    def count(work):
+        with torch.utils.flop_counter.FlopCounterMode(display=False) as counter:
+            work()
+        assert counter.get_total_flops() > 0
+        return counter.get_total_flops()
+
+    return count
+
+
+@pytest.fixture
+def block(torch):
+    """Modules, bare products, a frozen product, and a function with its own backward."""
+
+    class Project(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, weight):
+            ctx.save_for_backward(x, weight)
+            return torch.nn.functional.linear(x, weight)
+
+        @staticmethod
+        def backward(ctx, gradient):
+            x, weight = ctx.saved_tensors
+            return torch.nn.functional.linear(gradient, weight.t()), gradient.t() @ x
+
+    conv, linear = torch.nn.Conv1d(6, 6, 3, padding=1), torch.nn.Linear(8, 8)
+    weight, frozen = torch.randn(8, 8, requires_grad=True), torch.randn(8, 8)
+
+    def run(x):
+        x = linear(conv(x)).tanh()
+        x = torch.bmm(torch.baddbmm(x[..., :6], x, x.mT).softmax(-1), x).flatten(0, 1)
+        x = Project.apply(torch.mm(x, frozen @ frozen), weight)
+        return x.view(2, 6, 8).sin()
+
+    return run
+
+
+@pytest.fixture
+def x(torch):
+    return torch.randn(2, 6, 8, requires_grad=True)
+
+
+def test_plain_training(ours, theirs, block, x):
+    def work():
+        block(block(x)).sum().backward()
+
+    assert ours(work) == (theirs(work), 0)
+
+
+@pytest.mark.parametrize("reentrant", [True, False])
+def test_checkpointing(torch, ours, theirs, block, x, reentrant):
+    saved = partial(torch.utils.checkpoint.checkpoint, block, use_reentrant=reentrant)
+
+    def work():
+        block(saved(saved(x))).sum().backward()
+
+    assert ours(work) == (theirs(work), 2 * theirs(lambda: block(x)))
+
+
+def test_double_backward_is_not_recomputation(torch, ours, theirs, block, x):
+    def work():
+        data = x.clone()  # torch's counter cannot differentiate with respect to a leaf
+        (gradient,) = torch.autograd.grad(block(data).sum(), data, create_graph=True)
+        gradient.square().sum().backward()
+
+    assert ours(work) == (theirs(work), 0)
+
+
+def test_autocast_counts_once(torch, ours, theirs):
+    a, b = torch.randn(4, 8, requires_grad=True), torch.randn(8, 5)
+
+    def work():
+        with torch.autocast("cpu"):
+            torch.mm(a, b).sum().backward()
+
+    assert ours(work) == (theirs(work), 0)
+
+
+@pytest.mark.parametrize(
+    ("module", "options"),
+    [
+        ("Conv1d", {"stride": 2}),
+        ("Conv2d", {"stride": (2, 1), "padding": 2, "dilation": 2}),
+        ("Conv3d", {"padding": 1}),
+        ("ConvTranspose2d", {"stride": 2, "padding": 1, "output_padding": 1}),
+        ("Conv2d", {"groups": 2}),
+        ("ConvTranspose1d", {"groups": 2, "stride": 3}),
+    ],
+)
+@pytest.mark.parametrize("first_layer", [True, False])
+def test_convolutions(torch, ours, theirs, module, options, first_layer):
+    conv = getattr(torch.nn, module)(4, 6, 3, **options)
+    data = torch.randn(2, 4, *[7] * int(module[-2]), requires_grad=not first_layer)
+
+    def work():
+        conv(data).sum().backward()
+
+    # torch overcounts the weight gradient of a grouped convolution, so only its forward is used.
+    passes = 2 if first_layer else 3
+    expected = passes * theirs(lambda: conv(data)) if "groups" in options else theirs(work)
+    assert ours(work) == (expected, 0)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_fused_attention_with_grouped_queries(torch, ours, theirs, causal):
+    query, key, value = (torch.randn(2, heads, 16, 8, requires_grad=True) for heads in (4, 2, 2))
+    attend = torch.nn.functional.scaled_dot_product_attention
+
+    def work():
+        attend(query, key, value, is_causal=causal, enable_gqa=True).sum().backward()
+
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
+        unfused = theirs(work)
+        assert ours(work) == (unfused, 0)
+    # Fused, a seventh product recomputes the scores.
+    assert ours(work) == (unfused * 7 / 6 / (2 if causal else 1), 0)
