@@ -63,6 +63,9 @@ class Settings:
     num_steps: Annotated[
         int | None, Setting(COUNT, Group.WINDOW, "Steps in a trace that has no markers.")
     ] = None
+    phase_pattern: Annotated[
+        str | None, Setting(REGEX, Group.WINDOW, "Ranges to take as the phases of --by phase.")
+    ] = None
     logged_step_ms: Annotated[
         float | None, Setting(NUMBER, Group.WINDOW, "The step time without the profiler.")
     ] = None
@@ -234,6 +237,7 @@ class RawSettings(TypedDict, total=False):
     steps: str | int | StepRange | None
     step_pattern: str | None
     num_steps: Quantity
+    phase_pattern: str | None
     logged_step_ms: Quantity
     flops_per_step: Quantity
     model: str | Path | None

@@ -1,0 +1,33 @@
+-- Shares each counted operator's FLOPs among the matmul kernels that it launched.
+
+CREATE TABLE slice_cost AS
+WITH matmul AS (
+    SELECT slice.rowid AS slice_id, process_id, thread, launch_ns, is_tail, fraction,
+        end_ns - start_ns AS duration_ns
+    FROM slice
+    JOIN work_class USING (class_id)
+    SEMI JOIN counted_range USING (process_id)
+    WHERE is_matmul(slice.owner)
+), attached AS (
+    SELECT matmul.*, counted.start_ns AS call_ns, cost_id, recomputed,
+        -- A tail has no FLOPs of its own. Old traces round the shortest kernels to nothing.
+        if(is_tail, 1e-9, 1) * (duration_ns + fraction) AS weight
+    FROM matmul
+    ASOF JOIN counted_range counted
+        ON counted.process_id = matmul.process_id AND counted.thread = matmul.thread
+        AND launch_ns >= counted.start_ns
+    WHERE launch_ns <= counted.end_ns
+)
+SELECT slice_id, cost_id, recomputed,
+    weight / sum(weight) OVER (PARTITION BY process_id, thread, call_ns) AS share
+FROM attached;
+
+-- Likewise for the bytes of memory-bound operators.
+CREATE TABLE slice_traffic AS
+SELECT slice.rowid AS slice_id,
+    bytes * (slice.end_ns - slice.start_ns + 1)
+        / sum(slice.end_ns - slice.start_ns + 1) OVER (PARTITION BY operator_range_id) AS bytes
+FROM slice
+JOIN host_range ON host_range.rowid = operator_range_id
+JOIN operator_traffic USING (name_id, shape_id)
+WHERE owner = 'memory_bound';

@@ -1,0 +1,55 @@
+-- Steps from markers, carried over from the host's time to each GPU's.
+
+-- Every step found on a GPU, by any means, before some are left out.
+CREATE TABLE step_found (
+    gpu_id BIGINT,
+    source VARCHAR,  -- 'markers', 'period' or 'extent'
+    name VARCHAR,
+    number BIGINT,
+    start_ns BIGINT,
+    end_ns BIGINT,
+    problem VARCHAR  -- 'warmup', 'empty' or 'incomplete'
+);
+
+INSERT INTO step_found
+WITH spaced AS (
+    SELECT *, lead(start_ns) OVER (PARTITION BY process_id ORDER BY start_ns) AS next_ns
+    FROM marker
+    WHERE $use_steps
+), host_step AS (
+    SELECT process_id, text, number, is_warmup, start_ns, coalesce(next_ns, end_ns) AS end_ns
+    FROM spaced
+    WINDOW whole AS (PARTITION BY process_id)
+    -- With much time between markers, the last one's end is not its step's end.
+    QUALIFY next_ns IS NOT NULL
+        OR count(*) FILTER (NOT is_warmup) OVER whole < 3
+        OR median(next_ns - spaced.end_ns) OVER whole <= 0.05 * median(next_ns - start_ns) OVER whole
+), boundary AS (
+    SELECT process_id, start_ns AS host_ns FROM host_step
+    UNION SELECT process_id, max(end_ns) FROM host_step GROUP BY ALL
+    UNION SELECT process_id, dawn() FROM host_step
+), launched AS (
+    SELECT gpu_id, host_ns, count(*) AS activities,
+        max(end_ns) FILTER (is_model_work AND kind IN ('kernel', 'graph')) AS last_end_ns
+    FROM work
+    ASOF JOIN boundary ON boundary.process_id = work.process_id AND launch_ns >= host_ns
+    GROUP BY ALL
+), on_gpu AS (
+    SELECT gpu_id, process_id, host_ns, activities,
+        greatest(host_ns, max(last_end_ns) OVER (
+            PARTITION BY gpu_id ORDER BY host_ns ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+        )) AS gpu_ns
+    FROM boundary
+    JOIN (FROM used_gpu WHERE NOT is_stray) USING (process_id)
+    LEFT JOIN launched USING (gpu_id, host_ns)
+)
+SELECT opening.gpu_id, 'markers', text, number, opening.gpu_ns, closing.gpu_ns,
+    CASE
+        WHEN step.end_ns > last_launch_ns THEN 'incomplete'
+        WHEN opening.activities IS NULL OR closing.gpu_ns = opening.gpu_ns THEN 'empty'
+        WHEN is_warmup THEN 'warmup'
+    END
+FROM host_step step
+JOIN on_gpu opening ON opening.process_id = step.process_id AND opening.host_ns = step.start_ns
+JOIN on_gpu closing ON closing.gpu_id = opening.gpu_id AND closing.host_ns = step.end_ns
+LEFT JOIN early_stop ON early_stop.process_id = step.process_id;

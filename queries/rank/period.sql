@@ -1,0 +1,80 @@
+-- Steps without markers, from a kernel that recurs once a step.
+-- Layers and microbatches recur too, so every period must hold a sign of a whole step.
+
+CREATE TABLE recurrence AS
+WITH class AS (
+    SELECT class_id, name_id, work_class.kind = 'optimizer' AS updates_weights,
+        regexp_matches(text, '(?i)loss|cross_?entropy|(embedding|indexing)_backward') AS is_loss
+    FROM work_class JOIN label USING (name_id)
+), unmarked AS (
+    SELECT gpu_id, name_id, start_ns, end_ns, is_loss,
+        is_model_work AND kind IN ('kernel', 'graph') AS is_kernel,
+        (is_matmul(owner) OR kind = 'graph') AND phase != 'optimizer' AS is_matmul,
+        phase = 'optimizer' OR updates_weights AS is_optimizer,
+        kind = 'h2d' AND activity_id IN (SELECT rowid FROM activity WHERE bytes >= 65536) AS is_input
+    FROM work
+    ANTI JOIN step_found USING (gpu_id)
+    JOIN class USING (class_id)
+    WHERE $find_period
+), running AS (
+    SELECT gpu_id, name_id, start_ns, is_kernel,
+        count(CASE WHEN is_kernel THEN 1 END) OVER earlier AS kernels,
+        count(CASE WHEN is_matmul THEN 1 END) OVER earlier AS matmuls,
+        count(CASE WHEN is_optimizer THEN 1 END) OVER earlier AS optimizers,
+        count(CASE WHEN is_loss THEN 1 END) OVER earlier AS losses,
+        count(CASE WHEN is_input THEN 1 END) OVER earlier AS inputs,
+        start_ns - max(CASE WHEN is_optimizer THEN end_ns END) OVER earlier AS since_optimizer_ns
+    FROM unmarked
+    WINDOW earlier AS (
+        PARTITION BY gpu_id ORDER BY start_ns, name_id
+        ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+    )
+)
+SELECT gpu_id, name_id, start_ns, since_optimizer_ns,
+    lead(start_ns) OVER by_name AS end_ns,
+    lead(kernels) OVER by_name - kernels AS kernels,
+    lead(matmuls) OVER by_name > matmuls AS has_matmul,
+    lead(optimizers) OVER by_name > optimizers AS has_optimizer,
+    lead(losses) OVER by_name > losses AS has_loss,
+    lead(inputs) OVER by_name > inputs AS has_input
+FROM running
+WHERE is_kernel
+WINDOW by_name AS (PARTITION BY gpu_id, name_id ORDER BY start_ns);
+
+-- The kernel whose recurrence is taken for the step, on each GPU that has one.
+CREATE TABLE period AS
+WITH candidate AS (
+    SELECT gpu_id, name_id, count(*) AS periods, median(since_optimizer_ns) AS since_optimizer_ns,
+        min(start_ns) AS first_ns,
+        -- Nine periods in ten, as a loss scaler may skip an update.
+        CASE
+            WHEN avg(has_optimizer::INTEGER) >= 0.9 THEN 1
+            WHEN avg(has_loss::INTEGER) >= 0.9 THEN 2
+            WHEN avg(has_input::INTEGER) >= 0.9 THEN 3
+        END AS weakness
+    FROM recurrence
+    WHERE end_ns IS NOT NULL
+    GROUP BY ALL
+    HAVING periods >= 2 AND weakness IS NOT NULL AND avg(has_matmul::INTEGER) >= 0.9
+        AND quantile_cont(kernels, 0.85) <= 1.25 * quantile_cont(kernels, 0.15)
+), strongest AS (
+    FROM candidate QUALIFY weakness = min(weakness) OVER (PARTITION BY gpu_id)
+), supported AS (
+    SELECT *, count(*) OVER (PARTITION BY gpu_id, periods) AS support FROM strongest
+)
+SELECT gpu_id, name_id, ['the optimizer', 'a loss', 'a copy from the host'][weakness] AS sign,
+    max(periods) OVER (PARTITION BY gpu_id) >= 1.8 * periods + 0.8 AS has_shorter_rival
+FROM (
+    -- A kernel that logs every tenth step is rare and regular, but has few companions.
+    FROM supported QUALIFY 3 * support >= max(support) OVER (PARTITION BY gpu_id)
+)
+QUALIFY row_number() OVER (
+    PARTITION BY gpu_id ORDER BY periods, since_optimizer_ns, first_ns, name_id
+) = 1;
+
+INSERT INTO step_found BY NAME
+SELECT gpu_id, 'period' AS source, start_ns, end_ns
+FROM recurrence SEMI JOIN period USING (gpu_id, name_id)
+WHERE end_ns IS NOT NULL;
+
+DROP TABLE recurrence;

@@ -1,0 +1,1 @@
+"""Runs the SQL in order, and makes the decisions that need the user's settings."""
