@@ -1,0 +1,48 @@
+-- Puts each collective in a process group, and says what kind of parallelism the group serves.
+
+CREATE TABLE grouped_collective AS
+WITH named AS (
+    SELECT collective.* REPLACE (
+        -- A rank that recorded no groups can only mean the one that the others know.
+        coalesce(group_name, CASE WHEN min(group_name) OVER () = max(group_name) OVER ()
+            AND count(group_name) OVER (PARTITION BY gpu_id) = 0 THEN min(group_name) OVER ()
+        END) AS group_name
+    ), rank, uses_ddp
+    FROM collective JOIN gpu USING (gpu_id)
+), known AS (
+    -- One name can stand for several groups, whose members then tell them apart.
+    SELECT group_name, max(group_description) AS description, max(group_size) AS size,
+        CASE WHEN count(DISTINCT group_ranks) = 1 THEN any_value(group_ranks) END AS ranks
+    FROM named
+    GROUP BY ALL
+), filled AS (
+    SELECT named.* REPLACE (
+        coalesce(group_description, description) AS group_description,
+        coalesce(group_size, size, len(ranks)) AS group_size,
+        coalesce(group_ranks, ranks) AS group_ranks
+    )
+    FROM named LEFT JOIN known USING (group_name)
+), described AS (
+    SELECT * EXCLUDE (group_ranks), hash(group_name, group_ranks) AS group_id,
+        group_ranks[2] - group_ranks[1] AS stride,
+        regexp_replace(lower(coalesce(group_description, '')), '[^a-z]+', ' ', 'g') AS words
+    FROM filled
+)
+SELECT * EXCLUDE (words, stride, uses_ddp), CASE
+    WHEN regexp_matches(words, 'pipe|\bpp\b') THEN 'pipeline'
+    WHEN regexp_matches(words, '\bdata\b|\b(dp|ddp|fsdp|hsdp|edp|replicate|shard)\b') THEN 'data'
+    WHEN regexp_matches(words, 'tensor|\btp\b') THEN 'tensor'
+    WHEN regexp_matches(words, 'expert|\bep\b') THEN 'expert'
+    WHEN regexp_matches(words, 'context|\bcp\b') THEN 'context'
+    WHEN kind = 'all_to_all' THEN CASE WHEN $ep > 1 THEN 'expert' END
+    WHEN kind = 'send_recv' THEN CASE
+        -- Without metadata, the same kernel may be an all-to-all or ring attention.
+        WHEN $pp > 1 AND $cp = 1 AND (is_point_to_point OR $ep = 1) THEN 'pipeline'
+        WHEN $pp > 1 AND group_size = $pp AND $pp NOT IN ($cp, $ep) THEN 'pipeline'
+        WHEN is_point_to_point AND NOT $layout_given AND (SELECT count(*) > 1 FROM gpu) THEN 'pipeline'
+    END
+    WHEN $tp > 1 AND group_size = $tp AND coalesce(stride = 1, $tp != $dp) THEN 'tensor'
+    WHEN $layout_given AND group_size IN ($dp, $dp * $cp) THEN 'data'
+    WHEN uses_ddp AND words = 'default pg' THEN 'data'
+END AS parallelism
+FROM described;

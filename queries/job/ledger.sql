@@ -1,0 +1,53 @@
+-- Every nanosecond of every GPU's window, with its row. All views of the ledger group this table.
+
+CREATE TABLE entry AS
+WITH of_kernels AS (
+    SELECT gpu_id, step, phase, kernel_id, unnest(CASE
+        WHEN is_split THEN [
+            {'id': 'matmul.precision', 'ns': owned_ns - reference_ns},
+            {'id': 'useful', 'ns': useful_ns},
+            {'id': 'matmul.recompute', 'ns': recompute_ns},
+            {'id': 'matmul.extra_flops', 'ns': extra_ns},
+            {'id': 'matmul.sustained', 'ns': sustained_ns},
+            {'id': 'matmul.bandwidth', 'ns': bandwidth_ns},
+            {'id': if(beats_peak, 'matmul.extra_flops', 'matmul.efficiency.' || kind), 'ns': remainder_ns}
+        ]
+        WHEN is_matmul THEN [
+            {'id': 'matmul.precision', 'ns': owned_ns - reference_ns},
+            {'id': 'matmul.unsplit', 'ns': reference_ns}
+        ]
+        WHEN owner = 'other_compute' THEN [
+            {'id': 'useful', 'ns': useful_ns},
+            {'id': 'other_compute.' || kind, 'ns': owned_ns - useful_ns}
+        ]
+        ELSE [{'id': if(owner = 'copy_exposed', 'copy', owner) || '.' || kind, 'ns': owned_ns}]
+    END, recursive := true)
+    FROM kernel_work LEFT JOIN matmul_split USING (work_id)
+    WHERE owner != 'comm_exposed'
+), of_collectives AS (
+    SELECT gpu_id, step, phase, kernel_id,
+        unnest(['comm.wait', rest_row]) AS id, unnest([wait_ns, owned_ns - wait_ns]) AS ns,
+        if(id = 'comm.bubble' OR id != 'comm.unsplit' AND group_name IS NULL, 'inferred', 'measured') AS basis
+    FROM comm_time
+    JOIN (
+        SELECT name_id, operator_id, min(kernel_id) AS kernel_id FROM kernel_work GROUP BY ALL
+    ) USING (name_id, operator_id)
+), of_gaps AS (
+    SELECT gpu_id, step, phase, 'idle.' || cause AS id, ns, if(is_inferred, 'inferred', 'measured') AS basis
+    FROM idle_time
+), total AS (
+    SELECT sum(window_ns * weight) AS window, sum(steps) AS steps FROM gpu JOIN gpu_rate USING (gpu_id)
+)
+SELECT gpu_id, step, phase, kernel_id, id, basis, sum(ns) AS ns,
+    100 * sum(ns * weight) / any_value(total.window) AS points,
+    -- With no step count, the whole window stands for one.
+    sum(ns) / 1e6 / any_value(coalesce(total.steps, (SELECT count(*) FROM gpu))) AS ms
+FROM (
+    SELECT *, if(id = 'useful' OR id LIKE 'matmul.%', 'derived', 'measured') AS basis FROM of_kernels
+    UNION ALL BY NAME FROM of_collectives
+    UNION ALL BY NAME FROM of_gaps
+)
+JOIN gpu_rate USING (gpu_id)
+CROSS JOIN total
+WHERE abs(ns) > 1e-4  -- the rest is rounding
+GROUP BY ALL;

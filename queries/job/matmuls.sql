@@ -1,0 +1,56 @@
+-- Restates each kernel's time in the reference precision, and its FLOPs as time at the peak.
+
+CREATE OR REPLACE MACRO kernel_key(name_id, operator_id) AS hash(name_id::VARCHAR || ':' || operator_id);
+
+CREATE TABLE kernel_work AS
+WITH typed AS (
+    SELECT kernel_time.* REPLACE (coalesce(
+        precision,
+        -- An operand's type does not show TF32, but a tensor core implies it.
+        if(operand_precision = 'fp32' AND owner = 'tensor_core', 'tf32', operand_precision)
+    ) AS precision), gpu_rate.* EXCLUDE (gpu_id),
+        owner IN ('tensor_core', 'other_matmul') AS is_matmul
+    FROM kernel_time JOIN gpu_rate USING (gpu_id)
+), rated AS (
+    SELECT * EXCLUDE (peaks),
+        CASE WHEN is_matmul THEN
+            peaks[if(precision = 'fp32' AND owner = 'other_matmul', 'vector', precision)]
+        END AS named_peak,
+        coalesce(
+            named_peak,
+            -- A tail of unknown type belongs to the slow matmuls, if those are the rule.
+            CASE WHEN is_tail THEN least(peak, arg_max(named_peak, duration_ns) OVER (PARTITION BY gpu_id)) END,
+            peaks['bf16'], peaks['fp16'], peak
+        ) AS own_peak
+    FROM typed
+), checked AS (
+    -- An estimate that would put a kernel above its peak is wrong, and counts as no count.
+    SELECT *, flops IS NOT NULL AND NOT coalesce(caveat IS NOT NULL
+        AND sum(flops) OVER same_kernel > own_peak * sum(duration_ns) OVER same_kernel, false) AS is_counted
+    FROM rated
+    WINDOW same_kernel AS (PARTITION BY gpu_id, operator_id, shape)
+)
+SELECT row_number() OVER () AS work_id,
+    hash(kernel_key(name_id, operator_id), kind, shape) AS kernel_id,
+    * REPLACE (CASE WHEN is_counted THEN flops END AS flops),
+    flops IS NOT NULL AND NOT is_counted AS is_overestimated,
+    CASE WHEN is_counted THEN if(training_phase = 'optimizer', 0, flops - repeated_flops) END AS model_flops,
+    CASE WHEN is_matmul THEN greatest(
+        owned_ns * coalesce(own_peak / peak, 1),
+        -- Winograd and FFT convolutions do fewer multiplications than are counted.
+        CASE WHEN is_counted AND kind = 'conv' AND peak IS NOT NULL THEN least(owned_ns, flops / peak) END
+    ) END AS reference_ns
+FROM checked;
+
+SELECT
+    -- Tails have no FLOPs to cover.
+    coalesce(sum(owned_ns) FILTER (is_counted AND NOT is_tail)
+        / nullif(sum(owned_ns) FILTER (is_matmul AND NOT is_tail OR kind = 'graph'), 0), 0) AS coverage,
+    coalesce(sum(owned_ns) FILTER (is_counted AND caveat IS NOT NULL) / nullif(sum(owned_ns) FILTER (is_matmul), 0), 0)
+        AS estimated,
+    round(sum(flops)) AS executed, round(sum(model_flops)) AS model,
+    coalesce(list(DISTINCT caveat ORDER BY caveat) FILTER (is_counted AND caveat IS NOT NULL), []) AS caveats,
+    coalesce(bool_or(is_overestimated), false) AS has_overestimates,
+    coalesce(bool_or(kind = 'all_to_all' AND regexp_matches(short_name, 'dispatch|combine')), false)
+        OR EXISTS (FROM grouped_collective WHERE parallelism IN ('pipeline', 'expert')) AS splits_model
+FROM kernel_work;

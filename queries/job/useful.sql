@@ -1,0 +1,73 @@
+-- Places each step's useful time on kernels, and splits the rest of the matmul time.
+
+CREATE TABLE matmul_split AS
+WITH fitted AS (
+    -- A step with less room than its share hands the surplus to those with more.
+    SELECT gpu_id, step,
+        CASE WHEN wanted_ns IS NOT NULL THEN least(wanted_ns, ceiling_ns) END AS fits_ns,
+        fits_ns + (ceiling_ns - fits_ns) * least(1, coalesce(
+            sum((wanted_ns - fits_ns) * weight) OVER () / nullif(sum((ceiling_ns - fits_ns) * weight) OVER (), 0), 0
+        )) AS useful_ns
+    FROM step_share JOIN gpu_rate USING (gpu_id)
+), pooled AS (
+    SELECT *, CASE
+        WHEN NOT is_matmul THEN kind
+        WHEN is_counted AND $use_shapes THEN 'counted'
+        WHEN kind = 'attention' THEN 'attention'
+        ELSE 'linear'
+    END AS pool, coalesce(reference_ns, owned_ns) AS room_ns
+    FROM kernel_work
+    WHERE is_matmul OR owner = 'other_compute'
+), pool AS (
+    SELECT gpu_id, step,
+        coalesce(sum(model_flops / peak) FILTER (pool = 'counted'), 0) AS counted,
+        coalesce(sum(room_ns) FILTER (pool = 'counted'), 0) AS counted_room,
+        coalesce(sum(room_ns) FILTER (pool = 'attention'), 0) AS attention,
+        coalesce(sum(room_ns) FILTER (pool = 'linear'), 0) AS linear,
+        coalesce(sum(room_ns) FILTER (pool = 'graph'), 0) AS graph,
+        coalesce(sum(room_ns) FILTER (pool = 'unclassified'), 0) AS unclassified
+    FROM pooled
+    GROUP BY ALL
+), drawn AS (
+    -- What shapes do not explain goes to the other matmuls and to graphs; to unknown kernels last.
+    SELECT *, if($shapes_only, 0, greatest(useful_ns - counted, 0)) AS rest,
+        least(rest, attention + linear + graph) AS on_uncounted,
+        coalesce(on_uncounted * graph / nullif(attention + linear + graph, 0), 0) AS on_graph,
+        on_uncounted - on_graph AS on_matmuls,
+        least(attention, greatest(on_matmuls - linear, on_matmuls * coalesce(
+            CASE WHEN counted = 0 THEN $attention_share::DOUBLE END, attention / nullif(attention + linear, 0), 0
+        ))) AS on_attention,
+        least(unclassified, greatest(useful_ns - on_uncounted - counted_room, 0)) AS on_unclassified,
+        useful_ns - on_uncounted - on_unclassified AS on_counted
+    FROM pool JOIN fitted USING (gpu_id, step)
+    WHERE useful_ns IS NOT NULL
+), placed AS (
+    SELECT pooled.*, coalesce(pool = 'counted' AND on_counted IS NOT NULL OR on_matmuls > 0, false) AS is_split,
+        coalesce(CASE pool
+            WHEN 'counted' THEN on_counted
+                * coalesce(model_flops / peak / nullif(counted, 0), room_ns / nullif(counted_room, 0))
+            WHEN 'attention' THEN on_attention * room_ns / nullif(attention, 0)
+            WHEN 'linear' THEN (on_matmuls - on_attention) * room_ns / nullif(linear, 0)
+            WHEN 'graph' THEN on_graph * room_ns / nullif(graph, 0)
+            ELSE on_unclassified * room_ns / nullif(unclassified, 0)
+        END, 0) AS useful_ns
+    FROM pooled LEFT JOIN (SELECT * EXCLUDE (useful_ns) FROM drawn) USING (gpu_id, step)
+), floored AS (
+    -- Each floor is at least the one before, so nothing counts twice.
+    SELECT *,
+        if(pool = 'counted', flops / peak, least(room_ns, useful_ns * $recompute_factor)) AS executed_ns,
+        if(pool = 'counted', repeated_flops / peak, executed_ns - useful_ns) AS recompute_ns,
+        greatest(executed_ns, least(room_ns, executed_ns * peak / coalesce(sustained, peak))) AS sustained_floor_ns,
+        greatest(sustained_floor_ns, least(room_ns, coalesce(
+            CASE WHEN pool = 'counted' THEN elements * element_bytes / memory END, 0
+        ))) AS bandwidth_floor_ns
+    FROM placed
+)
+SELECT work_id, useful_ns, is_matmul AND is_split AS is_split, recompute_ns,
+    executed_ns - useful_ns - recompute_ns AS extra_ns,
+    sustained_floor_ns - executed_ns AS sustained_ns,
+    bandwidth_floor_ns - sustained_floor_ns AS bandwidth_ns,
+    room_ns - bandwidth_floor_ns AS remainder_ns,
+    -- Faster than the peak: the count holds work that never ran.
+    sum(room_ns - bandwidth_floor_ns) FILTER (is_split) OVER (PARTITION BY gpu_id, kind) < 0 AS beats_peak
+FROM floored;

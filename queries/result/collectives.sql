@@ -1,0 +1,64 @@
+-- Communication by collective and group: hidden and exposed time, and bandwidth.
+WITH total AS (
+    SELECT sum(window_ns * weight) / 100 AS point, coalesce(sum(steps), count(*)) AS periods
+    FROM gpu JOIN gpu_rate USING (gpu_id)
+), part AS (
+    SELECT comm_time.*, weight,
+        -- Groups that play the same part, such as all tensor-parallel groups, share a line.
+        coalesce(nullif(nullif(group_description, 'undefined'), ''), group_name) AS "group",
+        CASE WHEN moving_ns > 0 THEN bytes::DOUBLE END AS size,
+        moving_ns::DOUBLE AS time
+    FROM comm_time JOIN gpu_rate USING (gpu_id)
+), summed AS (
+    SELECT kind, "group", group_size, parallelism, max(tag) AS context,
+        sum(fraction) / any_value(periods) AS calls_per_step,
+        sum(bytes * fraction) / any_value(periods) AS bytes_per_step,
+        sum(owned_ns) / any_value(periods) / 1e6 AS exposed_ms,
+        sum(hidden_ns) / any_value(periods) / 1e6 AS hidden_ms,
+        sum(wait_ns) / any_value(periods) / 1e6 AS wait_ms,
+        sum(owned_ns * weight) / any_value(point) AS exposed_points,
+        MAP {
+            'comm.wait': sum(wait_ns * weight) / any_value(point),
+            'comm.transfer': sum(if(rest_row = 'comm.transfer', owned_ns - wait_ns, 0) * weight) / any_value(point),
+            'comm.bubble': sum(if(rest_row = 'comm.bubble', owned_ns - wait_ns, 0) * weight) / any_value(point),
+            'comm.unsplit': sum(if(rest_row = 'comm.unsplit', owned_ns - wait_ns, 0) * weight) / any_value(point)
+        } AS rows,
+        NOT bool_or(is_complete) AS includes_waiting,
+        -- Calls whose waiting is known give the true rate; the others serve only if there are none.
+        coalesce(
+            sum(size * fraction) FILTER (is_complete) / sum(time * fraction) FILTER (is_complete AND size > 0),
+            sum(size * fraction) / sum(time * fraction) FILTER (size > 0)
+        ) AS algorithm_gbs
+    FROM part CROSS JOIN total
+    GROUP BY kind, "group", group_size, parallelism
+), by_size AS (
+    -- The fastest calls of each size hold the least waiting.
+    SELECT kind, "group", group_size, parallelism, size, sum(fraction) AS calls,
+        coalesce(median(time) FILTER (is_complete), min(time)) AS time
+    FROM part
+    WHERE size > 0
+    GROUP BY ALL
+), fit AS (
+    SELECT kind, "group", group_size, parallelism,
+        greatest(regr_intercept(time, size), 0) AS latency_ns, regr_slope(time, size) AS ns_per_byte,
+        least(100, 100 * latency_ns * sum(calls) / sum(time * calls)) AS latency_percent
+    FROM by_size
+    GROUP BY kind, "group", group_size, parallelism
+    HAVING max(size) >= 2 * min(size) AND ns_per_byte > 0 AND regr_r2(time, size) >= 0.8
+)
+SELECT summed.* EXCLUDE (rows),
+    map_from_entries([row FOR row IN map_entries(rows) IF row.value > 1e-9]) AS rows,
+    algorithm_gbs * CASE
+        WHEN summed.kind = 'all_reduce' THEN 2 * (summed.group_size - 1) / nullif(summed.group_size, 0)
+        WHEN summed.kind IN ('all_gather', 'reduce_scatter', 'all_to_all') THEN (summed.group_size - 1) / nullif(summed.group_size, 0)
+        WHEN summed.kind IN ('broadcast', 'reduce', 'send_recv') THEN 1
+    END AS bus_gbs,
+    -- The catalogue's link joins the GPUs of one machine, so it says nothing of larger groups.
+    coalesce($link_gbs::DOUBLE, CASE WHEN summed.group_size <= 8 AND $job_gpus <= 8 OR summed.parallelism = 'tensor'
+        THEN $machine_link_gbs::DOUBLE END) AS link_gbs,
+    latency_ns / 1e3 AS latency_us, 1 / ns_per_byte AS fitted_gbs, latency_percent
+FROM summed
+LEFT JOIN fit
+    ON (fit.kind, fit."group", fit.group_size, fit.parallelism)
+    IS NOT DISTINCT FROM (summed.kind, summed."group", summed.group_size, summed.parallelism)
+ORDER BY exposed_ms DESC, summed.kind, summed."group";

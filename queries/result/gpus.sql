@@ -1,0 +1,18 @@
+-- Each GPU's window by owner, in exact nanoseconds.
+SELECT rank, device, name, host, steps, window_ns,
+    coalesce(sum(over_comm_ns), 0)::BIGINT AS comm_overlapped_ns,
+    {
+        'tensor_core': sum(if(owner = 'tensor_core', ns, 0))::BIGINT,
+        'other_matmul': sum(if(owner = 'other_matmul', ns, 0))::BIGINT,
+        'memory_bound': sum(if(owner = 'memory_bound', ns, 0))::BIGINT,
+        'other_compute': sum(if(owner = 'other_compute', ns, 0))::BIGINT,
+        'comm_exposed': sum(if(owner = 'comm_exposed', ns, 0))::BIGINT,
+        'copy_exposed': sum(if(owner = 'copy_exposed', ns, 0))::BIGINT,
+        -- Summed from the gaps, not taken as the rest, so that the total is a real check.
+        'idle': coalesce(any_value(idle_ns), 0)::BIGINT
+    } AS time_ns
+FROM gpu
+LEFT JOIN owner_time USING (gpu_id)
+LEFT JOIN (SELECT gpu_id, sum(ns) AS idle_ns FROM idle_time GROUP BY ALL) USING (gpu_id)
+GROUP BY gpu_id, rank, device, name, host, steps, window_ns
+ORDER BY rank, device;

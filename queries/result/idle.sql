@@ -1,0 +1,27 @@
+-- For each idle row, what the host was in, and where the longest gap is.
+WITH total AS (
+    SELECT sum(window_ns * weight) / 100 AS point, coalesce(sum(steps), count(*)) AS periods
+    FROM gpu JOIN gpu_rate USING (gpu_id)
+), evidence AS (
+    SELECT 'idle.' || cause AS id, text AS host_activity,
+        sum(ns * weight) / any_value(point) AS points,
+        sum(ns) / any_value(periods) / 1e6 AS ms_per_step,
+        sum(long_gaps_ns * weight) / any_value(point) AS long_gap_points,
+        sum(gaps) / any_value(periods) AS gaps_per_step,
+        max({
+            'longest_ms': longest_ns / 1e6,
+            'longest_rank': rank,
+            'longest_step': CASE WHEN source != 'extent' THEN step END,
+            'longest_at_ms': (longest_at_ns - window_start_ns) / 1e6
+        }) AS longest
+    FROM idle_time
+    JOIN gpu USING (gpu_id)
+    JOIN gpu_rate USING (gpu_id)
+    LEFT JOIN used_label USING (name_id)
+    CROSS JOIN total
+    GROUP BY ALL
+)
+SELECT * EXCLUDE (longest), unnest(longest)
+FROM evidence
+QUALIFY row_number() OVER (PARTITION BY id ORDER BY points DESC, host_activity) <= 10
+ORDER BY points DESC, id, host_activity;

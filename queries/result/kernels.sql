@@ -1,0 +1,70 @@
+-- Each kernel and shape, with its rates, the evidence on why it is slow, and what it costs.
+WITH cost AS (
+    SELECT kernel_id, sum(points) AS points, sum(ms) AS ms,
+        coalesce(sum(points) FILTER (id != 'useful'), 0) AS lost_points,
+        map_from_entries(list((id, points) ORDER BY id)) AS rows
+    FROM (SELECT kernel_id, id, sum(points) AS points, sum(ms) AS ms FROM entry GROUP BY ALL)
+    GROUP BY kernel_id
+), measured AS (
+    SELECT kernel_id,
+        any_value(COLUMNS([
+            'name_id', 'operator_id', 'short_name', 'owner', 'kind', 'shape', 'caveat', 'is_matmul',
+            'm', 'n', 'k', 'batch', 'tile_m', 'tile_n'
+        ])),
+        max(COLUMNS(['precision', 'own_peak', 'peak', 'memory', 'sm_count'])),
+        sum(COLUMNS([
+            'calls', 'duration_ns', 'flops', 'elements', 'bytes', 'sized_ns', 'occupancy_ns',
+            'calls_under_comm', 'under_comm_ns'
+        ]))::DOUBLE,
+        sum(duration_ns) FILTER (flops IS NOT NULL AND NOT is_tail) AS counted_ns,
+        arg_max(coalesce(tag, CASE
+            -- Batches are copied outside these phases, so these copies are of the model's state.
+            WHEN kind IN ('h2d', 'd2h') AND training_phase = 'optimizer' AND bytes >= 1e6 * calls THEN 'optimizer_offload'
+            WHEN (kind, training_phase) IN (('d2h', 'forward'), ('h2d', 'backward')) AND bytes >= 1e6 * calls
+                THEN 'activation_offload'
+        END, ''), owned_ns) AS context
+    FROM kernel_work
+    GROUP BY kernel_id
+), sized AS (
+    SELECT *,
+        CASE precision WHEN 'fp64' THEN 8 WHEN 'fp32' THEN 4 WHEN 'tf32' THEN 4 WHEN 'fp8' THEN 1
+            WHEN 'int8' THEN 1 WHEN 'fp4' THEN 0.5 ELSE 2 END::DOUBLE AS operand_bytes,
+        CASE WHEN counted_ns > 0 THEN flops / nullif(coalesce(bytes, elements * operand_bytes), 0) END AS intensity,
+        -- cuBLAS is column-major, so its tile's M runs along PyTorch's n.
+        CASE WHEN kind = 'gemm' THEN ceil(n / tile_m) * ceil(m / tile_n) * coalesce(batch, 1) END AS tiles,
+        (SELECT coalesce(sum(steps), count(*)) FROM gpu) AS steps
+    FROM measured
+)
+SELECT name.text AS name, short_name, operator.text AS operator, owner, kind, precision, shape,
+    nullif(context, '') AS context,
+    calls / steps AS calls_per_step, coalesce(ms, 0) AS ms_per_step,
+    duration_ns / steps / 1e6 AS duration_ms_per_step,
+    coalesce(points, 0) AS points, coalesce(lost_points, 0) AS lost_points,
+    coalesce(rows, MAP {}) AS rows,
+    flops / nullif(counted_ns, 0) / 1e3 AS tflops,
+    100 * flops / nullif(counted_ns, 0) / own_peak AS percent_of_peak,
+    intensity AS flops_per_byte,
+    CASE WHEN intensity < own_peak / memory THEN 'memory' WHEN intensity >= own_peak / memory THEN 'compute' END AS bound,
+    -- Tensor cores load 16 bytes at a time.
+    [
+        size.name || '=' || size.value
+        FOR size IN [{'name': 'm', 'value': m}, {'name': 'n', 'value': n}, {'name': 'k', 'value': k}]
+        IF counted_ns > 0 AND size.value > 1 AND size.value * operand_bytes % 16 != 0
+            AND (kind = 'gemm' OR size.name = 'k' OR kind = 'conv' AND size.name = 'n')
+    ] AS misaligned,
+    CASE WHEN counted_ns > 0 AND short_name NOT ILIKE '%splitk%'
+        THEN 100 * tiles / nullif(ceil(tiles / sm_count) * sm_count, 0)
+    END AS wave_percent,
+    -- Calls are comparable only if their shapes are known to be equal.
+    CASE WHEN shape IS NOT NULL AND least(calls_under_comm, calls - calls_under_comm) >= 2
+        THEN (under_comm_ns / calls_under_comm) / nullif((duration_ns - under_comm_ns) / (calls - calls_under_comm), 0)
+    END AS slowdown_under_comm,
+    nullif(occupancy_ns, 0) / nullif(duration_ns, 0) AS occupancy,
+    CASE WHEN NOT is_matmul THEN bytes / nullif(sized_ns, 0) END AS gbs,
+    CASE WHEN owner = 'memory_bound' THEN 100 * bytes / nullif(sized_ns, 0) / memory END AS percent_of_bandwidth,
+    caveat
+FROM sized
+LEFT JOIN cost USING (kernel_id)
+JOIN used_label name USING (name_id)
+LEFT JOIN used_label operator ON operator.name_id = operator_id
+ORDER BY lost_points DESC, name, operator, shape;

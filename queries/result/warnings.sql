@@ -1,0 +1,69 @@
+-- Warnings from reading and from each GPU, with those of many files or GPUs said once.
+WITH of_files AS (
+    SELECT code, min(path) AS path, arg_min(message, path) AS message, count(DISTINCT path) AS files
+    FROM file_warning
+    GROUP BY code, regexp_replace(replace(message, parse_filename(path), ''), '\d+', '', 'g')
+), of_gpus AS (
+    SELECT code, arg_min(message, rank) AS message, list(DISTINCT rank ORDER BY rank) AS ranks
+    FROM gpu_warning JOIN gpu USING (gpu_id)
+    GROUP BY code
+)
+SELECT code,
+    if($several_files AND NOT contains(message, parse_filename(path)), parse_filename(path) || ': ', '')
+        || message || if(files > 1, format(' Likewise in {} more.', files - 1), '') AS message
+FROM of_files
+
+UNION ALL
+SELECT code, CASE
+    WHEN (SELECT count(DISTINCT rank) FROM gpu) = 1 THEN ''
+    WHEN len(ranks) = 1 THEN format('Rank {}: ', ranks[1])
+    ELSE format('Rank {}, and likewise {} more: ', ranks[1], len(ranks) - 1)
+END || message
+FROM of_gpus
+
+UNION ALL
+SELECT 'duplicate_rank', format(
+    'Left out {}{}: another capture of the same rank, or of another run. The latest is used.',
+    parse_filename(min(path)), if(count(DISTINCT path) > 1, format(' and {} more', count(DISTINCT path) - 1), '')
+)
+FROM capture WHERE is_superseded HAVING count(*) > 0
+
+UNION ALL
+SELECT 'gpu_without_steps', format(
+    'Left out {} of the GPUs, such as one in {}, for want of steps. --window all keeps them.',
+    count(*), parse_filename(min(path))
+)
+FROM gpu_seen ANTI JOIN gpu USING (gpu_id) SEMI JOIN (FROM capture WHERE NOT is_superseded) USING (process_id)
+HAVING count(*) > 0
+
+UNION ALL
+SELECT 'unequal_steps', format(
+    'Ranks have from {} to {} steps in the window. Figures are means over all of them.', min(steps), max(steps)
+)
+FROM gpu HAVING min(steps) < max(steps)
+
+UNION ALL
+SELECT 'matched_by_timing',
+    'The trace does not name process groups, so collectives were matched by their kind and timing.'
+FROM comm_time WHERE arrival_ns IS NOT NULL AND group_name IS NULL HAVING sum(owned_ns) > 0
+
+UNION ALL
+SELECT 'collectives_unmatched', format(
+    '{:.0f}% of exposed communication has no match on another rank, and stays comm.unsplit.',
+    100 * sum(owned_ns) FILTER (arrival_ns IS NULL) / sum(owned_ns)
+)
+FROM comm_time
+WHERE rest_row != 'comm.bubble' AND group_size IS DISTINCT FROM 1 AND (SELECT count(*) > 1 FROM gpu)
+HAVING sum(owned_ns) FILTER (arrival_ns IS NULL) > 0.05 * sum(owned_ns)
+
+UNION ALL
+SELECT 'above_peak', format(
+    'By their shapes, {} kernels run above the GPU''s peak. Check --gpu; a GeForce can boost past its rating.',
+    count(*)
+)
+FROM (
+    SELECT kernel_id FROM kernel_work WHERE kind != 'conv' AND flops > 0 AND NOT is_tail
+    GROUP BY ALL HAVING sum(flops) > 1.02 * sum((duration_ns + 1000 * calls) * own_peak)
+)
+HAVING count(*) > 0
+ORDER BY code, message;

@@ -1,0 +1,53 @@
+"""What the capture lacked, and the flags that would record it next time."""
+
+from traceutil.analysis.gpus import Fleet
+from traceutil.document import Document, Notice
+
+_WORTH_ASKING = 2  # points
+
+_HOW = {
+    "shapes": {
+        "torch": "For FLOPs of each kernel: torch.profiler.profile(record_shapes=True).",
+        "nsys": "For FLOPs of each kernel: nsys profile --pytorch=autograd-shapes-nvtx.",
+    },
+    "steps": {
+        "torch": "For exact steps: give the profiler a schedule= and call prof.step() each step.",
+        "nsys": 'For exact steps: wrap each in torch.cuda.nvtx.range(f"step {i}").',
+    },
+    "graph_kernels": {
+        "nsys": "For the kernels inside CUDA graphs: nsys profile --cuda-graph-trace=node.",
+    },
+    "ranks": {
+        "torch": "To find stragglers: export a trace on every rank, and pass the folder.",
+        "nsys": "To find stragglers: nsys profile -o rank%q{RANK} on every rank; pass the folder.",
+    },
+    "host_frames": {
+        "torch": "For the Python code in the long gaps: torch.profiler.profile(with_stack=True).",
+        "nsys": "For what fills the long gaps: put torch.cuda.nvtx.range() around the host's work.",
+    },
+}
+
+
+def capture_hints(document: Document, fleet: Fleet) -> list[Notice]:
+    unexplained = sum(
+        evidence.long_gap_points
+        for evidence in document.idle
+        if evidence.id == "idle.launch_bound" and evidence.host_activity is None
+    )
+    lacks = {
+        "shapes": not any(gpu.has_shapes for gpu in fleet.gpus)
+        and document.matmul_percent >= _WORTH_ASKING,
+        "steps": document.window.source == "period"
+        or any(gpu.source == "extent" and not gpu.has_markers for gpu in fleet.gpus),
+        "graph_kernels": any(kernel.kind == "graph" for kernel in document.kernels),
+        "ranks": document.points("comm.unsplit") >= _WORTH_ASKING
+        and (fleet.is_subset or len(fleet.gpus) == 1),
+        "host_frames": unexplained >= _WORTH_ASKING
+        and not any(gpu.has_stacks for gpu in fleet.gpus),
+    }
+    profiler = fleet.gpus[0].format
+    return [
+        Notice(code, _HOW[code][profiler])
+        for code, is_lacking in lacks.items()
+        if is_lacking and profiler in _HOW[code]
+    ]

@@ -1,0 +1,254 @@
+"""A finished result, field for field as in the JSON output. docs/json.md explains each one.
+
+Saved results must open in every later release: add fields with defaults, and remove none.
+"""
+
+from msgspec import Struct
+
+from traceutil.errors import InputError
+
+SCHEMA_VERSION = 1
+
+
+class Record(Struct, frozen=True):
+    pass
+
+
+class Window(Record, frozen=True):
+    mode: str
+    source: str
+    steps: int | None
+    step_ms: float | None
+    median_step_ms: float | None
+    step_stdev_ms: float | None
+    total_ms: float
+    first_marker: str | None
+    last_marker: str | None
+
+
+class Peak(Record, frozen=True):
+    gpu: str | None
+    precision: str
+    peak_tflops: float | None
+    sustained_tflops: float | None
+    sustained_source: str | None
+    memory_gbs: float | None
+
+
+class Flops(Record, frozen=True):
+    source: str | None
+    model: float | None
+    executed: float | None
+    shape_coverage: float
+    model_from_shapes: float | None
+    is_lower_bound: bool
+    model_name: str | None
+    convention: str | None
+
+
+class Job(Record, frozen=True):
+    gpus: int
+    mfu: float | None
+
+
+class Logged(Record, frozen=True):
+    step_ms: float
+    profiler_ms: float
+    mfu: float | None
+
+
+class LedgerRow(Record, frozen=True):
+    id: str
+    points: float
+    ms_per_step: float
+    basis: str
+    gpu_hours: float | None = None
+    cost: float | None = None
+
+
+class OwnerTime(Record, frozen=True):
+    tensor_core: int
+    other_matmul: int
+    memory_bound: int
+    other_compute: int
+    comm_exposed: int
+    copy_exposed: int
+    idle: int
+
+
+class Gpu(Record, frozen=True):
+    rank: int
+    device: int
+    name: str | None
+    host: str | None
+    steps: int | None
+    window_ns: int
+    comm_overlapped_ns: int
+    time_ns: OwnerTime
+
+
+class Part(Record, frozen=True):
+    """The ledger of one step, rank or phase."""
+
+    key: int | str
+    ms: float
+    points: dict[str, float]
+    excess_row: str | None = None
+    excess_ms: float | None = None
+
+
+class Kernel(Record, frozen=True):
+    name: str
+    short_name: str
+    operator: str | None
+    owner: str
+    kind: str
+    precision: str | None
+    shape: str | None
+    context: str | None
+    calls_per_step: float
+    ms_per_step: float
+    duration_ms_per_step: float
+    points: float
+    lost_points: float
+    rows: dict[str, float]
+    tflops: float | None
+    percent_of_peak: float | None
+    flops_per_byte: float | None
+    bound: str | None
+    misaligned: list[str]
+    wave_percent: float | None
+    slowdown_under_comm: float | None
+    occupancy: float | None
+    gbs: float | None
+    percent_of_bandwidth: float | None
+    caveat: str | None
+
+
+class IdleEvidence(Record, frozen=True):
+    id: str
+    host_activity: str | None
+    points: float
+    ms_per_step: float
+    long_gap_points: float
+    gaps_per_step: float
+    longest_ms: float
+    longest_rank: int
+    longest_step: int | None
+    longest_at_ms: float
+
+
+class Collective(Record, frozen=True):
+    kind: str
+    group: str | None
+    group_size: int | None
+    parallelism: str | None
+    context: str | None
+    calls_per_step: float
+    bytes_per_step: float | None
+    exposed_ms: float
+    hidden_ms: float
+    wait_ms: float
+    exposed_points: float
+    rows: dict[str, float]
+    includes_waiting: bool
+    algorithm_gbs: float | None
+    bus_gbs: float | None
+    link_gbs: float | None
+    latency_us: float | None
+    fitted_gbs: float | None
+    latency_percent: float | None
+
+
+class Straggler(Record, frozen=True):
+    rank: int
+    device: int
+    wait_caused_ns: int
+    points: float
+    percent_of_waiting: float
+    all_to_all_percent: float
+    reason: str | None
+    excess_ms: dict[str, float]
+
+
+class Pipeline(Record, frozen=True):
+    bubble_points: float
+    gap_points: float
+    textbook_points: float | None
+
+
+class Finding(Record, frozen=True):
+    id: str
+    title: str
+    rows: list[str]
+    points: float
+    evidence: str
+    fix: str
+    assumption: str
+    step_ms_after: float | None = None
+    mfu_after: float | None = None
+
+
+class Timeline(Record, frozen=True):
+    rank: int
+    device: int
+    step: int | None
+    ms: float
+    owners: str
+    comm: str
+
+
+class Notice(Record, frozen=True):
+    code: str
+    message: str
+
+
+class Document(Record, frozen=True, kw_only=True):
+    schema_version: int = SCHEMA_VERSION
+    traces: list[str]
+    synthetic: bool
+    window: Window
+    hardware: Peak
+    flops: Flops
+    mfu: float | None
+    hfu: float | None
+    mfu_ceiling: float
+    mfu_palm: float | None
+    mfu_of_sustained: float | None
+    busy_percent: float
+    matmul_percent: float
+    job: Job
+    logged: Logged | None
+    ledger: list[LedgerRow]
+    gpus: list[Gpu]
+    stragglers: list[Straggler]
+    findings: list[Finding]
+    warnings: list[Notice]
+    capture_hints: list[Notice]
+    by_step: list[Part]
+    by_rank: list[Part]
+    by_phase: list[Part]
+    idle: list[IdleEvidence]
+    collectives: list[Collective]
+    pipeline: Pipeline | None
+    gpu_metrics: dict[str, float]
+    kernels: list[Kernel]
+    timelines: list[Timeline]
+
+    def points(self, prefix: str) -> float:
+        return sum(row.points for row in self.ledger if is_under(row.id, prefix))
+
+    def parts(self, view: str) -> list[Part]:
+        views = {"step": self.by_step, "rank": self.by_rank, "phase": self.by_phase}
+        if view not in views:
+            raise InputError(f"Unknown view {view!r}. Use step, rank or phase.")
+        return views[view]
+
+    @property
+    def period_ms(self) -> float:
+        """What 100 points stand for: a step, or the whole window if the steps are unknown."""
+        return self.window.step_ms or self.window.total_ms
+
+
+def is_under(row_id: str, prefix: str) -> bool:
+    return row_id == prefix or row_id.startswith(prefix + ".")

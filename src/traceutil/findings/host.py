@@ -1,0 +1,110 @@
+"""Findings for time in which the GPU waits for the host."""
+
+from collections.abc import Iterator
+
+from traceutil.document import Document, Finding, IdleEvidence
+from traceutil.findings.evidence import duration, waiting_caused
+from traceutil.wording import figure, per_period
+
+_TITLES = {
+    "idle.data_loading": "The GPU waits for data",
+    "idle.host_sync": "Synchronising drains the GPU's queue",
+    "idle.launch_bound": "The host cannot keep the GPU fed",
+    "idle.allocator": "Allocating memory stalls the GPU",
+    "idle.gc": "Garbage collection stalls the GPU",
+    "idle.checkpoint": "The GPU waits while a checkpoint is saved",
+    "idle.compile": "Kernels are compiled or loaded inside the window",
+    "idle.kernel_gaps": "Gaps between many small kernels add up",
+}
+_FIXES = {
+    "idle.host_sync": "Keep values on the GPU and read them every few steps; "
+    "torch.cuda.set_sync_debug_mode('warn') shows each synchronising line.",
+    "idle.allocator": "Keep tensor sizes steady, drop any empty_cache() from the loop, and set "
+    "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
+    "idle.gc": "Call gc.freeze() and gc.disable() after set-up, and collect on all ranks together "
+    "every few hundred steps.",
+    "idle.checkpoint": "Save with torch.distributed.checkpoint.async_save, or less often. The "
+    "share here holds only if the run saves as often as this window does.",
+    "idle.compile": "If this is warm-up, leave it out with --steps. If it recurs, "
+    "TORCH_LOGS=recompiles says why.",
+}
+
+
+def findings(document: Document) -> Iterator[Finding]:
+    for row, title in _TITLES.items():
+        evidence = [each for each in document.idle if each.id == row]
+        if not evidence:
+            continue
+        own, caused = document.points(row), waiting_caused(document, row)
+        waited = sum(caused.values())
+        sentences = [_evidence(row, own, evidence, document)]
+        if waited >= 0.1:
+            late = max(caused, key=caused.__getitem__)
+            sentences.append(f"Others wait {duration(waited, document)}, mostly for rank {late}.")
+        # Graphs and fusion shorten the gaps between kernels, but do not close them.
+        is_halved = row == "idle.kernel_gaps"
+        yield Finding(
+            id=row,
+            title=title,
+            rows=[row, *["comm.wait"] * (waited >= 0.1)],
+            points=(own + waited) / (2 if is_halved else 1),
+            evidence=" ".join(sentences),
+            fix=_FIXES.get(row) or _fix(row, evidence, document),
+            assumption="if the gaps halve" if is_halved else "if the wait goes",
+        )
+
+
+def _evidence(row: str, points: float, evidence: list[IdleEvidence], document: Document) -> str:
+    top = evidence[0]
+    text = f"Idle for {duration(points, document)}"
+    if row == "idle.kernel_gaps":
+        return f"{text}, in {top.gaps_per_step:,.0f} gaps."
+    if row == "idle.launch_bound" and not _has_long_gaps(evidence):
+        launches = sum(kernel.calls_per_step for kernel in document.kernels)
+        mean_us = 1e3 * sum(kernel.duration_ms_per_step for kernel in document.kernels) / launches
+        return (
+            f"{text}, between {launches:,.0f} launches {per_period(document)} that run for "
+            f"{figure(mean_us)} µs on average. The profiler itself slows each launch."
+        )
+    if top.host_activity:
+        text += f", {'mostly' if top.points > points / 2 else 'partly'} in {top.host_activity}"
+    elif row == "idle.data_loading":
+        text += ", outside any operator and just before a copy to the GPU"
+    else:
+        text += ", largely in host code that has no range"
+    longest = max(evidence, key=lambda each: each.longest_ms)
+    when = (
+        f"{figure(longest.longest_at_ms)} ms into the window"
+        if longest.longest_step is None
+        else f"in step {longest.longest_step}"
+    )
+    where = f" of rank {longest.longest_rank}" if len(document.gpus) > 1 else ""
+    return f"{text}. The longest gap is {figure(longest.longest_ms)} ms, {when}{where}."
+
+
+def _has_long_gaps(evidence: list[IdleEvidence]) -> bool:
+    return sum(each.long_gap_points for each in evidence) > sum(e.points for e in evidence) / 2
+
+
+def _fix(row: str, evidence: list[IdleEvidence], document: Document) -> str:
+    if row == "idle.data_loading":
+        return _loader_fix(evidence[0].host_activity or "")
+    if row == "idle.launch_bound" and _has_long_gaps(evidence):
+        return "Move the host's work in these long gaps out of the loop, or to another thread."
+    if any("graph" in (kernel.kind, kernel.context) for kernel in document.kernels):
+        return "Some work already runs in graphs: capture the rest, or give each kernel more work."
+    return (
+        "Launch fewer, larger kernels: a larger batch on each GPU, or CUDA graphs "
+        "(torch.compile(mode='reduce-overhead'))."
+    )
+
+
+def _loader_fix(host_activity: str) -> str:
+    if "SingleProcess" in host_activity:
+        return "The DataLoader has no workers: set num_workers, and pin_memory=True."
+    if "MultiProcessing" in host_activity:
+        return (
+            "The loader's workers fall behind: raise num_workers, set persistent_workers=True, "
+            "or make each sample cheaper to read and decode."
+        )
+    return "Load ahead of the step: more DataLoader workers, or a GPU loader such as DALI."

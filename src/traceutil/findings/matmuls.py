@@ -1,0 +1,156 @@
+"""Findings for time lost inside matmuls."""
+
+from collections.abc import Iterator
+
+from traceutil.document import Document, Finding, Kernel
+from traceutil.findings.evidence import duration, largest, points_in
+from traceutil.wording import kernel_title
+
+_NOUNS = {"gemm": "GEMMs", "attention": "attention kernels", "conv": "convolutions"}
+# Shares of the peak that well-shaped kernels commonly reach. Gains stop there.
+_REACHABLE = {"gemm": 0.6, "attention": 0.35, "conv": 0.4}
+_SLOW_PRECISIONS = ("fp64", "fp32", "tf32")
+_EXECUTED = ("useful", "matmul.recompute", "matmul.extra_flops")
+_UNAVOIDABLE = (*_EXECUTED, "matmul.sustained", "matmul.bandwidth")
+
+
+def findings(document: Document) -> Iterator[Finding]:
+    for kind in _NOUNS:
+        kernels = [kernel for kernel in document.kernels if kernel.kind == kind]
+        slow = [
+            kernel
+            for kernel in kernels
+            if kernel.precision in _SLOW_PRECISIONS and kernel.rows.get("matmul.precision", 0) > 0
+        ]
+        if slow:
+            yield _precision(kind, slow, document)
+        slow_ids = set(map(id, slow))
+        if rest := [k for k in kernels if id(k) not in slow_ids and _excess(k) > 0]:
+            yield _efficiency(kind, rest, document)
+    yield from _recompute(document)
+    yield from _bandwidth(document)
+
+
+def _excess(kernel: Kernel) -> float:
+    """The part of a kernel's efficiency row that a good kernel would not have."""
+    remainder = points_in([kernel], "matmul.efficiency")
+    reachable = points_in([kernel], *_EXECUTED) / _REACHABLE[kernel.kind]
+    allowance = max(0, reachable - points_in([kernel], *_UNAVOIDABLE))
+    return max(0, remainder - allowance)
+
+
+def _precision(kind: str, kernels: list[Kernel], document: Document) -> Finding:
+    reference, rows = document.hardware.precision, ["matmul.precision"]
+    points = points_in(kernels, "matmul.precision")
+    main = max(kernels, key=lambda kernel: kernel.points)
+    fix = f"Run them under torch.autocast in {reference}."
+    assumption = f"at the same efficiency in {reference}"
+    if kind == "attention":
+        # In half precision another kernel runs altogether.
+        fix = f"Run attention in {reference} (torch.autocast): the flash kernels take no fp32."
+        if excess := sum(map(_excess, kernels)):
+            points += excess
+            rows.append("matmul.efficiency.attention")
+            assumption = f"at {_REACHABLE[kind]:.0%} of peak"
+    elif main.owner == "other_matmul":
+        assumption = f"at best, {assumption}"
+    cores = ", without tensor cores" if main.owner == "other_matmul" else ""
+    precision = "fp32" if kind == "attention" else main.precision
+    return Finding(
+        id=f"precision.{kind}",
+        title=f"{_NOUNS[kind][0].upper()}{_NOUNS[kind][1:]} run in {precision}",
+        rows=rows,
+        points=points,
+        evidence=f"They take {duration(sum(k.points for k in kernels), document)}{cores}. "
+        f"The largest is {largest(kernels, 'matmul')}.",
+        fix=fix,
+        assumption=assumption,
+    )
+
+
+def _efficiency(kind: str, kernels: list[Kernel], document: Document) -> Finding:
+    worst = max(kernels, key=_excess)
+    executed = points_in(kernels, *_EXECUTED)
+    rate = executed / (
+        points_in(kernels, "useful", "matmul") - points_in(kernels, "matmul.precision")
+    )
+    about = "" if worst.shape else "about "
+    return Finding(
+        id=f"efficiency.{kind}",
+        title=f"Some {_NOUNS[kind]} are far below peak",
+        rows=[f"matmul.efficiency.{kind}"],
+        points=sum(map(_excess, kernels)),
+        evidence=f"They reach {about}{rate:.0%} of peak. "
+        f"The largest loss is in {kernel_title(worst)}.",
+        fix=_efficiency_fix(worst, document),
+        assumption=f"at {_REACHABLE[kind]:.0%} of peak",
+    )
+
+
+def _efficiency_fix(worst: Kernel, document: Document) -> str:
+    if worst.misaligned:
+        return f"Pad {', '.join(worst.misaligned)} to a multiple of 64."
+    if (worst.slowdown_under_comm or 0) >= 1.2:
+        return (
+            f"It is {worst.slowdown_under_comm:.1f} times slower beside communication: "
+            "give NCCL fewer SMs (NCCL_MAX_CTAS)."
+        )
+    if (worst.wave_percent or 100) < 70:
+        return (
+            f"Its tiles fill {worst.wave_percent:.0f}% of the SMs: use a larger batch on each GPU."
+        )
+    if worst.kind == "conv":
+        return "Set torch.backends.cudnn.benchmark=True, and use a larger batch on each GPU."
+    if worst.kind == "attention":
+        is_hopper_or_later = (document.hardware.gpu or "").lstrip("G")[:1] in ("H", "B")
+        if is_hopper_or_later and ("flash_" in worst.name[:40] or "fmha_cutlass" in worst.name):
+            return (
+                "This kernel predates the GPU: try SDPA's cuDNN back end or FlashAttention 3 or 4."
+            )
+        return "Attention kernels do best with a head size of 64 or 128 and long sequences."
+    if worst.shape is None:
+        return "Record shapes to see which sizes are slow; small or unaligned ones usually are."
+    return "Give each GEMM more work: a larger batch on each GPU, or merged projections."
+
+
+def _recompute(document: Document) -> Iterator[Finding]:
+    # Fused attention always recomputes its scores, and no setting changes that.
+    kernels = [
+        kernel
+        for kernel in document.kernels
+        if kernel.kind != "attention" and kernel.rows.get("matmul.recompute")
+    ]
+    if not kernels:
+        return
+    # Repeated work takes as long as the same work did the first time, not as long as at the peak.
+    points = sum(
+        kernel.points * kernel.rows["matmul.recompute"] / executed
+        for kernel in kernels
+        if (executed := points_in([kernel], *_EXECUTED)) > 0
+    )
+    yield Finding(
+        id="matmul.recompute",
+        title="The forward pass is partly run twice",
+        rows=["matmul.recompute"],
+        points=points,
+        evidence=f"Repeated matmuls take {duration(points, document)}, "
+        f"led by {largest(kernels, 'matmul.recompute')}.",
+        fix="If memory allows, checkpoint fewer layers, or only their cheap operators.",
+        assumption="with no checkpointing",
+    )
+
+
+def _bandwidth(document: Document) -> Iterator[Finding]:
+    if not (kernels := [k for k in document.kernels if k.rows.get("matmul.bandwidth")]):
+        return
+    points = points_in(kernels, "matmul.bandwidth")
+    yield Finding(
+        id="matmul.bandwidth",
+        title="Some matmuls are too thin to be bound by compute",
+        rows=["matmul.bandwidth"],
+        points=points / 2,
+        evidence=f"Moving their operands adds {duration(points, document)}, "
+        f"led by {largest(kernels, 'matmul.bandwidth')}.",
+        fix="Make their smallest size larger, by batching or merging them.",
+        assumption="if that halves",
+    )

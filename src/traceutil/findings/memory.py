@@ -1,0 +1,127 @@
+"""Findings for memory-bound kernels and copies."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from traceutil.document import Document, Finding, Kernel
+from traceutil.findings.evidence import duration, largest
+from traceutil.wording import figure
+
+
+@dataclass(frozen=True)
+class _Remedy:
+    id: str
+    title: str
+    fix: str
+    saves: float = 0.5  # of the kernels' time
+
+
+_FUSE = _Remedy(
+    "memory_bound.unfused",
+    "Unfused kernels pass over memory again and again",
+    "Fuse them with torch.compile.",
+)
+_COMPILE_MORE = _Remedy(
+    _FUSE.id,
+    "Some memory-bound kernels are outside the compiled code",
+    "Compile the rest too; TORCH_LOGS=graph_breaks shows where compiling stops.",
+)
+_FUSE_OPTIMIZER = _Remedy(
+    "memory_bound.optimizer",
+    "The optimizer is not fused",
+    "Pass fused=True to the optimizer, or compile its step.",
+)
+_FUSE_ATTENTION = _Remedy(
+    "memory_bound.attention",
+    "Attention is not fused",
+    "Use scaled_dot_product_attention, which never writes the scores to memory.",
+    0.9,
+)
+_CHANNELS_LAST = _Remedy(
+    "memory_bound.layout",
+    "Convolutions convert their tensors' layout",
+    "Keep the model and its inputs in a channels-last memory format.",
+    0.9,
+)
+_PIN = _Remedy(
+    "copy.pageable",
+    "Copies from pageable memory block the GPU",
+    "Use pin_memory=True and non_blocking=True, and copy on a side stream.",
+    1,
+)
+_PREFETCH = _Remedy(
+    "copy.exposed",
+    "Copies to and from the host are not overlapped",
+    "Copy ahead on a side stream, or copy less by converting on the GPU.",
+    1,
+)
+_OFFLOAD_FIX = "Offload less if memory allows, or prefetch further ahead."
+_BY_CONTEXT = {
+    "fsdp": _Remedy("copy.offload", "FSDP's CPU offload is not hidden", _OFFLOAD_FIX, 1),
+    "offload": _Remedy("copy.offload", "Offloading is not hidden", _OFFLOAD_FIX, 1),
+    "optimizer_offload": _Remedy("copy.offload", "Optimizer offload is exposed", _OFFLOAD_FIX, 1),
+    "activation_offload": _Remedy("copy.offload", "Activation offload is exposed", _OFFLOAD_FIX, 1),
+}
+_FSDP_COPIES = _Remedy(
+    "copy.fsdp",
+    "FSDP copies parameters in and out of its buffers",
+    "Set reshard_after_forward=False if memory allows, so that each is gathered once a step.",
+    0.3,
+)
+_FUSIBLE = ("elementwise", "norm", "softmax", "reduction", "layout", "loss", "quantisation")
+
+
+def findings(document: Document) -> Iterator[Finding]:
+    is_compiled = any(kernel.name.startswith("triton_") for kernel in document.kernels)
+    has_fused_attention = any(kernel.kind == "attention" for kernel in document.kernels)
+    groups: defaultdict[_Remedy, list[Kernel]] = defaultdict(list)
+    for kernel in document.kernels:
+        if remedy := _remedy(kernel, is_compiled, has_fused_attention):
+            groups[remedy].append(kernel)
+    for remedy, kernels in groups.items():
+        points = sum(kernel.points for kernel in kernels)
+        calls = sum(kernel.calls_per_step for kernel in kernels)
+        main = max(kernels, key=lambda kernel: kernel.points)
+        rate = f", at {figure(main.gbs)} GB/s" if main.owner == "copy_exposed" and main.gbs else ""
+        yield Finding(
+            id=remedy.id,
+            title=remedy.title,
+            rows=sorted({row for kernel in kernels for row in kernel.rows}),
+            points=points * remedy.saves,
+            evidence=f"They take {duration(points, document)} in {calls:,.0f} calls. "
+            f"The largest is {largest(kernels, 'memory_bound', 'copy')}{rate}.",
+            fix=remedy.fix,
+            assumption=f"if {'all' if remedy.saves == 1 else f'{remedy.saves:.0%}'} of that goes",
+        )
+
+
+def _remedy(kernel: Kernel, is_compiled: bool, has_fused_attention: bool) -> _Remedy | None:
+    if kernel.kind in ("h2d", "d2h"):
+        if kernel.context in _BY_CONTEXT:
+            return _BY_CONTEXT[kernel.context]
+        return _PIN if "Pageable" in kernel.name else _PREFETCH
+    if kernel.context == "fsdp" and kernel.owner in ("memory_bound", "copy_exposed"):
+        return _FSDP_COPIES
+    if kernel.owner != "memory_bound":
+        return None
+    if re.search(r"(?i)nchwToNhwc|nhwcToNchw|batched_transpose", kernel.name):
+        return _CHANNELS_LAST
+    # Only PyTorch's eager kernels are known to be unfused.
+    is_eager = re.search(r"at::native|softmax_warp|cudnn::bn_|MIOpenBatchNorm", kernel.name)
+    if not is_eager or "Fused" in kernel.name:
+        return None
+    if kernel.kind == "optimizer":
+        return _FUSE_OPTIMIZER
+    # A loss takes one softmax a step, and attention one a layer.
+    is_loss = "LogSoftMax" in kernel.name or "log_softmax" in (kernel.operator or "")
+    if (
+        kernel.kind == "softmax"
+        and not (has_fused_attention or is_loss)
+        and kernel.calls_per_step > 3
+    ):
+        return _FUSE_ATTENTION
+    if kernel.kind in _FUSIBLE:
+        return _COMPILE_MORE if is_compiled else _FUSE
+    return None
