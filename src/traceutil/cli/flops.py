@@ -1,11 +1,10 @@
 """traceutil flops: a model's FLOPs, and MFU from a throughput, without a trace."""
 
-from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from traceutil.cli.common import Output, TableFormat, TableFormatOption
 from traceutil.cli.options import with_settings
 from traceutil.errors import InputError
 from traceutil.quantities import parse_amount, parse_number
@@ -14,13 +13,6 @@ from traceutil.settings import Settings
 
 _GROUPS = (Group.MODEL, Group.HARDWARE, Group.LAYOUT, Group.TRAINING, Group.DIMENSIONS)
 _TRACE_ONLY = ("flops_per_step", "sustained_tflops", "tp", "cp", "ep", "microbatches", "link_gbs")
-
-
-class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    CSV = "csv"
-    MARKDOWN = "markdown"
 
 
 @with_settings(*_GROUPS, without=_TRACE_ONLY)
@@ -32,19 +24,8 @@ def flops(
     step_ms: Annotated[
         str | None, typer.Option(metavar="X", help="The time of a step, for MFU.")
     ] = None,
-    output_format: Annotated[
-        Format,
-        typer.Option(
-            "--format",
-            metavar="NAME",
-            case_sensitive=False,
-            show_default=False,
-            help="table (default), json, csv or markdown.",
-        ),
-    ] = Format.TABLE,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file.")
-    ] = None,
+    output_format: TableFormatOption = TableFormat.TABLE,
+    output: Output = None,
 ) -> None:
     """Count a model's FLOPs, and its MFU from a throughput, without a trace."""
     from traceutil.cli.output import emit, warn
@@ -71,14 +52,14 @@ def flops(
     needed = next((count for count in counts if count.convention == "exact"), counts[0])
     report = FlopsReport(settings, counts, run, check_against_peak(run, needed) if run else ())
 
-    for warning in [*report.warnings, *(report.notes if output_format is Format.CSV else ())]:
+    for warning in [*report.warnings, *(report.notes if output_format is TableFormat.CSV else ())]:
         warn(warning)
     match output_format:
-        case Format.JSON:
+        case TableFormat.JSON:
             emit(flops_json(report), output)
-        case Format.CSV:
+        case TableFormat.CSV:
             emit(flops_csv(report), output)
-        case Format.MARKDOWN:
+        case TableFormat.MARKDOWN:
             emit(to_markdown(flops_page(report)), output)
-        case Format.TABLE:
+        case TableFormat.TABLE:
             emit(flops_page(report), output)

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -29,21 +29,26 @@ def with_settings(*groups: Group, without: Collection[str] = ()) -> Callable[[Co
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def run(*, config: Path | None, **arguments: Any) -> None:
-            raw = {name: arguments.pop(name) for name in names}
+        def run(*, config: Path | None = None, **arguments: Any) -> None:
+            raw = {name: arguments.pop(name, None) for name in names}
             command(settings=Settings.parse(config, **raw), **arguments)
 
-        own = inspect.signature(command, eval_str=True).parameters.values()
-        parameters = [
-            *(each.replace(kind=each.KEYWORD_ONLY) for each in own if each.name != "settings"),
-            _optional("config", _CONFIG),
-            *(_optional(name, _option(name)) for name in names),
-        ]
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {each.name: each.annotation for each in parameters}
-        return run
+        flags = [_optional("config", _CONFIG), *(_optional(name, _option(name)) for name in names)]
+        return replace_parameter(run, command, "settings", flags)
 
     return decorate
+
+
+def replace_parameter(
+    wrapper: Command, command: Command, name: str, flags: Iterable[inspect.Parameter]
+) -> Command:
+    """Gives the wrapper the command's signature, with `flags` in place of one parameter."""
+    own = inspect.signature(command).parameters.values()
+    kept = (each for each in own if each.name != name)
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*kept, *flags)]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+    return wrapper
 
 
 def _optional(name: str, annotation: object) -> inspect.Parameter:

@@ -1,11 +1,12 @@
 """A page of paragraphs and tables, which the terminal, Markdown and CSV writers all draw."""
 
 import csv
+import html
 import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from traceutil.report.text import markdown_text, spreadsheet_text
+from traceutil.report.text import markdown_text, printable, spreadsheet_text
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,34 @@ def _markdown_table(table: Table) -> str:
         lines.append(["&emsp;" * row.indent + first, *rest])
     title = f"### {markdown_text(table.title)}\n\n" if table.title else ""
     return title + "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def to_html(page: Page) -> str:
+    """A fragment without scripts or a style sheet, as notebooks want."""
+    blocks = [
+        _html_table(block) if isinstance(block, Table) else _html("p", block.text, block)
+        for block in page
+    ]
+    return f"<div>{''.join(blocks)}</div>"
+
+
+def _html(tag: str, text: str, look: Paragraph | Row, right: bool = False) -> str:
+    style = (
+        f"text-align:{'right' if right else 'left'};padding-left:{look.indent * 1.5 + 0.5}em;"
+        f"font-weight:{'bold' if 'bold' in look.style else 'normal'}"
+    )
+    return f'<{tag} style="{style}">{html.escape(printable(text))}</{tag}>'
+
+
+def _html_table(table: Table) -> str:
+    lines = []
+    for row in [Row([column.header for column in table.columns], "bold"), *table.rows]:
+        cells = (
+            _html("td", text, row if index == 0 else Row((), row.style), column.right)
+            for index, (text, column) in enumerate(zip(row.cells, table.columns, strict=True))
+        )
+        lines.append(f"<tr>{''.join(cells)}</tr>")
+    return f"<table>{_html('caption', table.title, Row((), 'bold'))}{''.join(lines)}</table>"
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -1,0 +1,3 @@
+from traceutil.cli.main import run
+
+run()

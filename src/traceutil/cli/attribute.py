@@ -1,0 +1,102 @@
+"""traceutil attribute, kernels and demo: views of one analysis."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from traceutil.cli import common
+from traceutil.cli.options import with_settings
+from traceutil.cli.output import emit, warn
+from traceutil.cli.run_flags import with_run_options
+from traceutil.errors import InputError
+from traceutil.run_options import RunOptions
+from traceutil.settings import Settings
+
+_DEMO = Path(__file__).parents[1] / "data" / "demo"
+
+
+class View(StrEnum):
+    STEP = "step"
+    RANK = "rank"
+    PHASE = "phase"
+    IDLE = "idle"
+    COLLECTIVE = "collective"
+
+
+By = Annotated[
+    View | None,
+    typer.Option(
+        metavar="VIEW",
+        case_sensitive=False,
+        help="Add a table by step, rank, phase, idle (cause) or collective.",
+    ),
+]
+FailUnder = Annotated[
+    float | None, typer.Option(metavar="PERCENT", min=0, help="Exit with 1 if MFU is below this.")
+]
+
+
+@with_run_options
+@with_settings()
+def attribute(
+    traces: common.Traces,
+    settings: Settings,
+    options: RunOptions,
+    output_format: common.ReportFormatOption = common.ReportFormat.TABLE,
+    output: common.Output = None,
+    by: By = None,
+    fail_under_mfu: FailUnder = None,
+) -> None:
+    """Show where every point of MFU went, and what to fix."""
+    from traceutil.pipeline import analyse
+    from traceutil.report import formats
+
+    common.check_output(output, traces, settings)
+    document = analyse(traces, settings, options)
+    common.warn_of(document)
+    if document.synthetic and output_format is common.ReportFormat.CSV:
+        warn("This trace is synthetic.")
+    emit(formats.attribution(document, output_format, by), output)
+    if fail_under_mfu is not None:
+        check_mfu(document.mfu, fail_under_mfu)
+
+
+def check_mfu(mfu: float | None, least: float) -> None:
+    if mfu is None:
+        raise InputError("--fail-under-mfu needs an MFU. Give a FLOP count and a known GPU.")
+    if not mfu >= least:
+        typer.echo(f"MFU is {mfu:.2f}%, below {least:g}%.", err=True)
+        raise typer.Exit(1)
+
+
+@with_run_options
+@with_settings(without=("gpu_hour_cost", "run_length", "logged_step_ms", "phase_pattern"))
+def kernels(
+    traces: common.Traces,
+    settings: Settings,
+    options: RunOptions,
+    output_format: common.TableFormatOption = common.TableFormat.TABLE,
+    output: common.Output = None,
+    top: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Rows in each table; JSON and CSV have all.")
+    ] = 15,
+) -> None:
+    """List kernels and matmul shapes with their rates and the points that they cost."""
+    from traceutil.pipeline import analyse
+    from traceutil.report import formats
+
+    common.check_output(output, traces, settings)
+    document = analyse(traces, settings, options)
+    common.warn_of(document)
+    emit(formats.kernels(document, output_format, top), output)
+
+
+def demo(
+    output_format: common.ReportFormatOption = common.ReportFormat.TABLE,
+    output: common.Output = None,
+    by: By = None,
+) -> None:
+    """Attribute a bundled, synthetic two-GPU trace."""
+    attribute(traces=[str(_DEMO)], output_format=output_format, output=output, by=by)

@@ -1,0 +1,90 @@
+"""The page of `traceutil kernels`."""
+
+from collections.abc import Iterator, Sequence
+
+from traceutil.document import Document, Kernel
+from traceutil.report.ledger import heading
+from traceutil.report.tables import Column, Page, Paragraph, Row, Table
+from traceutil.wording import figure, kernel_title
+
+_MATMULS = ("tensor_core", "other_matmul")
+
+
+def kernels_page(document: Document, top: int) -> Page:
+    def of(*owners: str) -> list[Kernel]:
+        return [kernel for kernel in document.kernels if kernel.owner in owners]
+
+    tables = [
+        _matmuls(of(*_MATMULS), top),
+        _others("Memory-bound kernels and copies", of("memory_bound", "copy_exposed"), top),
+        _others("Unclassified kernels and graphs", of("other_compute"), top),
+    ]
+    period = "a step" if document.window.steps else "the window"
+    legend = (
+        f"Calls and ms are for {period} on one GPU. “lost” is points of MFU, and includes the "
+        "useful work of a kernel whose FLOPs are unknown. “peak” is of the kernel's own precision."
+    )
+    return [
+        *heading(document),
+        *(table for table in tables if table.rows),
+        Paragraph(legend, "dim"),
+    ]
+
+
+def _table(title: str, headers: Sequence[str], rows: list[Row], total: int, top: int) -> Table:
+    columns = [Column("", wraps=True), *(Column(header, right=True) for header in headers)]
+    return Table(columns, rows, title + f" (the top {top} of {total})" * (total > top))
+
+
+def _common(kernel: Kernel) -> list[str]:
+    return [
+        kernel_title(kernel),
+        f"{kernel.lost_points:z.1f}",
+        f"{kernel.calls_per_step:,.0f}" if kernel.calls_per_step >= 1 else "<1",
+        figure(kernel.duration_ms_per_step),
+    ]
+
+
+def _optional(value: float | None, unit: str = "") -> str:
+    return "" if value is None else f"{value:,.0f}{unit}"
+
+
+def _matmuls(kernels: list[Kernel], top: int) -> Table:
+    rows = []
+    for kernel in kernels[:top]:
+        about = "~" * (kernel.caveat is not None and kernel.tflops is not None)
+        rates = [
+            "" if kernel.tflops is None else about + figure(kernel.tflops),
+            _optional(kernel.percent_of_peak, "%"),
+            _optional(kernel.flops_per_byte),
+        ]
+        rows.append(Row([*_common(kernel), *rates]))
+        if remarks := ", ".join(_remarks(kernel)):
+            rows.append(Row([remarks, *[""] * 6], "dim", indent=1))
+    headers = ("lost", "calls", "ms", "TFLOP/s", "peak", "FLOP/B")
+    return _table("Matmuls", headers, rows, len(kernels), top)
+
+
+def _remarks(kernel: Kernel) -> Iterator[str]:
+    if kernel.precision:
+        yield kernel.precision
+    if kernel.bound:
+        yield f"{kernel.bound}-bound"
+    if kernel.misaligned:
+        yield f"misaligned {' '.join(kernel.misaligned)}"
+    if kernel.wave_percent is not None and kernel.wave_percent < 90:
+        yield f"waves {kernel.wave_percent:.0f}% full"
+    if (kernel.slowdown_under_comm or 0) >= 1.05:
+        yield f"{kernel.slowdown_under_comm:.2f}× as long under communication"
+    if kernel.occupancy is not None:
+        yield f"occupancy {kernel.occupancy:.0f}%"
+    if kernel.caveat:
+        yield f"estimate: {kernel.caveat}"
+
+
+def _others(title: str, kernels: list[Kernel], top: int) -> Table:
+    rows = [
+        Row([*_common(kernel), _optional(kernel.gbs), _optional(kernel.percent_of_bandwidth, "%")])
+        for kernel in kernels[:top]
+    ]
+    return _table(title, ("lost", "calls", "ms", "GB/s", "peak"), rows, len(kernels), top)

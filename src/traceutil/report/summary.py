@@ -1,0 +1,207 @@
+"""The sentences at the top and the foot of every report of a result."""
+
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from traceutil.document import Document, Finding
+from traceutil.wording import counted, figure, per_period, row_title, straggler_reason
+
+_SUSTAINED_SOURCES = {
+    "given": "that you gave as sustained",
+    "clocks": "that the sampled clocks allow",
+    "catalogue": "that the best matmul measured on this GPU reaches",
+}
+_METRICS = {
+    "sm_active_percent": "SMs active {:.0f}%",
+    "tensor_active_percent": "tensor cores active {:.1f}%",
+    "dram_read_percent": "DRAM reads {:.1f}% of peak",
+    "dram_write_percent": "DRAM writes {:.1f}% of peak",
+    "clock_mhz": "clock {:.0f} MHz",
+}
+
+
+def trace_name(document: Document) -> str:
+    first = PurePath(document.traces[0])
+    name = first.name
+    if len(document.traces) > 1:
+        name = f"{first.parent.name or name} ({len(document.traces)} files)"
+    return f"{name}{', SYNTHETIC' * document.synthetic}"
+
+
+def subject(document: Document) -> str:
+    """Which trace, which GPUs, and which stretch of time."""
+    window, seen, job = document.window, len(document.gpus), document.job.gpus
+    gpus = f"{seen}{f' of {job}' * (job > seen)} × {document.hardware.gpu or 'unnamed GPU'}"
+    span = f"{figure(window.total_ms)} ms, first activity to last"
+    if window.steps and window.step_ms:
+        noun = "inferred step" if window.source == "period" else "step"
+        span = f"{counted(window.steps, noun)} of {figure(window.step_ms)} ms"
+    return f"{trace_name(document)} · {gpus} · {span}"
+
+
+def mfu_text(document: Document) -> str:
+    if document.mfu is not None:
+        return f"MFU {'at least ' * document.flops.is_lower_bound}{percent(document.mfu)}"
+    return f"MFU at most {percent(document.mfu_ceiling)}"
+
+
+def percent(value: float) -> str:
+    return f"{value:.2f}%" if 0 < value < 1 else f"{value:.1f}%"
+
+
+def headline(document: Document) -> str:
+    in_matmuls = f"in matmuls {document.matmul_percent:.0f}%"
+    if (graphs := sum(k.points for k in document.kernels if k.kind == "graph")) >= 0.5:
+        in_matmuls = f"in matmuls or graphs {document.matmul_percent + graphs:.0f}%"
+    return f"GPU busy {document.busy_percent:.0f}%  →  {in_matmuls}  →  {mfu_text(document)}"
+
+
+def basis(document: Document) -> Iterator[str]:
+    """The peak and the FLOP count behind the headline, or the flag that would supply them."""
+    peak = document.hardware
+    if peak.peak_tflops is None:
+        yield "The GPU's peak is unknown: add --gpu NAME or --peak-tflops X."
+    else:
+        yield f"Peak: {peak.peak_tflops:g} TFLOP/s a GPU, dense {peak.precision}."
+    yield _flops_source(document)
+    if others := list(_other_utilisations(document)):
+        yield f"{'; '.join(others)}."
+
+
+def _flops_source(document: Document) -> str:
+    flops, window = document.flops, document.window
+    if flops.model is None:
+        steps = "" if window.steps else ", with --num-steps"
+        return f"For the MFU itself, add --flops-per-step F or --model NAME{steps}."
+    periods = sum(gpu.steps or 1 for gpu in document.gpus)
+    amount = f"{_flop_amount(flops.model / periods)} a GPU {per_period(document)}"
+    if flops.source == "shapes":
+        coverage = f"{flops.shape_coverage:.0%} of matmul time"
+        return f"FLOPs: {amount}, as executed, from shapes covering {coverage}."
+    source = f"for {flops.model_name} ({flops.convention})" if flops.model_name else "as given"
+    text = f"FLOPs: {amount}, {source}."
+    if flops.model_from_shapes:
+        text += (
+            f" Shapes covering {flops.shape_coverage:.0%} of matmul time give "
+            f"{_flop_amount(flops.model_from_shapes / periods)} "
+            f"({flops.model_from_shapes / flops.model - 1:+.1%})."
+        )
+    return text
+
+
+def _flop_amount(flops: float) -> str:
+    return f"{flops / 1e12:,.2f} TFLOP" if flops >= 1e12 else f"{flops / 1e9:,.1f} GFLOP"
+
+
+def _other_utilisations(document: Document) -> Iterator[str]:
+    mfu, peak = document.mfu, document.hardware
+    if mfu is None:
+        return
+    if document.hfu is not None and percent(document.hfu) != percent(mfu):
+        flops = document.flops
+        is_partial = flops.model_from_shapes is not None and flops.shape_coverage < 0.995
+        yield f"HFU {'at least ' * is_partial}{percent(document.hfu)}"
+    if document.job.mfu is not None and abs(document.job.mfu - mfu) >= 0.1:
+        yield f"MFU {percent(document.job.mfu)} for the whole job"
+    if document.mfu_palm is not None and percent(document.mfu_palm) != percent(mfu):
+        yield f"MFU {percent(document.mfu_palm)} by the palm convention"
+    if document.mfu_of_sustained and peak.sustained_tflops != peak.peak_tflops:
+        source = _SUSTAINED_SOURCES[peak.sustained_source or "given"]
+        rate = f"{peak.sustained_tflops:.0f} TFLOP/s"
+        yield f"MFU {percent(document.mfu_of_sustained)} against the {rate} {source}"
+
+
+def observations(document: Document) -> Iterator[str]:
+    """What stands beside the ledger rather than in it."""
+    yield from _overlap(document)
+    if document.stragglers and document.points("comm.wait") >= 0.1:
+        worst = document.stragglers[0]
+        yield (
+            f"Rank {worst.rank} causes {worst.percent_of_waiting:.0f}% of the waiting: "
+            f"{straggler_reason(worst, document)}."
+        )
+    if pipeline := document.pipeline:
+        text = f"Pipeline bubble: {pipeline.bubble_points:.1f} points in sends and receives"
+        text += f", and up to {pipeline.gap_points:.1f} in gaps" * (pipeline.gap_points >= 0.05)
+        if pipeline.textbook_points is None:
+            yield f"{text}. --pp and --microbatches add the schedule's own."
+        else:
+            yield f"{text}; the schedule alone gives {pipeline.textbook_points:.1f}."
+    yield from _low_precision(document)
+    yield from _outliers(document)
+    yield from _logged(document)
+    if metrics := document.gpu_metrics:
+        shown = (text.format(metrics[name]) for name, text in _METRICS.items() if name in metrics)
+        yield f"Sampled: {', '.join(shown)}."
+
+
+def _overlap(document: Document) -> Iterator[str]:
+    hidden = sum(gpu.comm_overlapped_ns for gpu in document.gpus)
+    total = hidden + sum(gpu.time_ns.comm_exposed for gpu in document.gpus)
+    if total:
+        periods = sum(gpu.steps or 1 for gpu in document.gpus)
+        main = max(document.collectives, key=lambda each: each.hidden_ms).kind.replace("_", "-")
+        mostly = f", mostly {main}" * (hidden > 0 and main != "unknown")
+        yield (
+            f"Compute hides {hidden / total:.0%} of communication: "
+            f"{figure(hidden / periods / 1e6)} ms {per_period(document)}{mostly}."
+        )
+
+
+def _low_precision(document: Document) -> Iterator[str]:
+    credit = -sum(min(0, kernel.rows.get("matmul.precision", 0)) for kernel in document.kernels)
+    if credit >= 0.1:
+        casts = document.points("memory_bound.quantisation")
+        yield (
+            f"Matmuls in a faster precision than {document.hardware.precision} gain {credit:.1f} "
+            f"points, and kernels known to be their casts cost {casts:.1f}."
+        )
+
+
+def _outliers(document: Document) -> Iterator[str]:
+    slow = [part for part in document.by_step if part.excess_row]
+    if slow:
+        worst = max(slow, key=lambda part: part.ms)
+        others = f" It is the worst of {len(slow)}: see --by step." * (len(slow) > 1)
+        yield (
+            f"Step {worst.key} takes {figure(worst.excess_ms or 0)} ms longer than the median, "
+            f"mostly in “{row_title(worst.excess_row or '')}”.{others}"
+        )
+
+
+def _logged(document: Document) -> Iterator[str]:
+    if (logged := document.logged) is None:
+        return
+    step = f"the logged {figure(logged.step_ms)} ms"
+    mfu = "" if logged.mfu is None else f" At that pace MFU is {percent(logged.mfu)}."
+    if logged.profiler_ms <= 0:
+        yield f"The traced step is no slower than {step}, so profiling cost nothing.{mfu}"
+    else:
+        share = f"{logged.profiler_ms / document.period_ms:.0%}"
+        yield (
+            f"Against {step}, {figure(logged.profiler_ms)} ms ({share}) of the traced step is the "
+            f"profiler's own, usually found in the idle rows.{mfu}"
+        )
+
+
+def omissions(document: Document) -> str:
+    """One line on what is unclassified or was skipped."""
+    unclassified = sum(k.points for k in document.kernels if k.kind == "unclassified")
+    text = f"Unclassified kernels: {unclassified:.1f} points."
+    if codes := dict.fromkeys(warning.code for warning in document.warnings):
+        return f"{text} Warnings: {', '.join(code.replace('_', ' ') for code in codes)}."
+    return f"{text} Nothing was skipped."
+
+
+def gain(finding: Finding) -> str:
+    """The estimate after a fix, with what it assumes."""
+    effects = [
+        f"{finding.points:.0f}% less time"
+        if finding.points >= 9.5
+        else f"{finding.points:.1f}% less time"
+    ]
+    if finding.step_ms_after is not None:
+        effects.append(f"{figure(finding.step_ms_after)} ms a step")
+    if finding.mfu_after is not None:
+        effects.append(f"MFU {percent(finding.mfu_after)}")
+    return f"{', '.join(effects)}, {finding.assumption}"

@@ -1,0 +1,126 @@
+"""Tables that go deeper than the ledger: by step, rank or phase, idle time and communication."""
+
+from collections.abc import Iterator
+
+from traceutil.document import Document, Part, is_under
+from traceutil.report.ledger import families
+from traceutil.report.tables import Column, Page, Paragraph, Row, Table
+from traceutil.wording import figure, per_period, row_title, straggler_reason
+
+_SHORT = {"useful": "MFU", "memory_bound": "memory", "other_compute": "other"}
+_MOST_ROWS = 64
+
+
+def view_page(document: Document, view: str) -> Page:
+    if view == "idle":
+        return [_idle(document)]
+    if view == "collective":
+        return list(_collectives(document))
+    parts = document.parts(view)
+    if not parts:
+        return [Paragraph("The window has no steps of its own to show.")]
+    return [_parts(document, view, parts), *_notes(document, view, parts)]
+
+
+def _parts(document: Document, view: str, parts: list[Part]) -> Table:
+    tops = list(families(document.ledger))
+    # A long list keeps its outliers and its slowest, in their order.
+    notable = sorted(parts, key=lambda part: (part.excess_row is None, -part.ms))[:_MOST_ROWS]
+    keys = {part.key for part in notable}
+    rows = [
+        Row(
+            [
+                f"{part.key}{' *' * (part.excess_row is not None)}",
+                f"{part.ms:,.{1 if document.period_ms >= 10 else 3}f}",
+                *(f"{_points(part, top):z.1f}" for top in tops),
+            ],
+            "yellow" if part.excess_row else "",
+        )
+        for part in parts
+        if part.key in keys
+    ]
+    headers = ["ms", *(_SHORT.get(top, top) for top in tops)]
+    shown = f" (the slowest {len(rows)} of {len(parts)})" * (len(rows) < len(parts))
+    return Table(
+        [Column(view, shrinks=True), *(Column(header, right=True) for header in headers)],
+        rows,
+        f"Points of each {view}'s own time{shown}",
+    )
+
+
+def _points(part: Part, prefix: str) -> float:
+    return sum(points for row, points in part.points.items() if is_under(row, prefix))
+
+
+def _notes(document: Document, view: str, parts: list[Part]) -> Iterator[Paragraph]:
+    notes = [
+        f"* Step {part.key}: {figure(part.excess_ms or 0)} ms over the median, "
+        f"mostly in “{row_title(part.excess_row)}”."
+        for part in parts
+        if part.excess_row
+    ]
+    if view == "rank":
+        notes = [
+            f"Rank {late.rank} causes {late.points:.1f} points of waiting: "
+            f"{straggler_reason(late, document)}."
+            for late in document.stragglers[:8]
+            if late.points >= 0.05
+        ]
+    return (Paragraph(note, tight=index > 0) for index, note in enumerate(notes[:_MOST_ROWS]))
+
+
+def _idle(document: Document) -> Table:
+    rows = []
+    for leaf in families(document.ledger).get("idle", []):
+        rows.append(Row([row_title(leaf.id), f"{leaf.points:.1f}", "", "", ""], "bold"))
+        for each in document.idle:
+            if each.id == leaf.id and each.points >= 0.05:
+                step = "" if each.longest_step is None else f" step {each.longest_step}"
+                rank = f" rank {each.longest_rank}" * (len(document.gpus) > 1)
+                cells = [
+                    each.host_activity or "(no range)",
+                    f"{each.points:.1f}",
+                    figure(each.longest_ms),
+                    figure(each.longest_at_ms),
+                    f"{step}{rank}".strip(),
+                ]
+                rows.append(Row(cells, indent=1))
+    numbers = (Column(name, right=True) for name in ("points", "longest ms", "at ms"))
+    columns = [Column("", shrinks=True), *numbers, Column("in")]
+    return Table(columns, rows, "Idle time, by what the host was in")
+
+
+def _collectives(document: Document) -> Iterator[Paragraph | Table]:
+    if not document.collectives:
+        yield Paragraph("The window holds no communication.")
+        return
+    rows, fits = [], []
+    for each in document.collectives:
+        group = [each.context, each.parallelism or each.group, each.group_size]
+        name = " ".join(str(word) for word in [each.kind, *group] if word)
+        least = "≥" * each.includes_waiting
+        rates = (each.algorithm_gbs, each.bus_gbs)
+        amounts = (each.exposed_ms, each.wait_ms, each.hidden_ms)
+        cells = [
+            name,
+            f"{each.calls_per_step:.4g}",
+            "" if each.bytes_per_step is None else figure(each.bytes_per_step / 1e6),
+            *map(figure, amounts),
+            *("" if rate is None else least + figure(rate) for rate in rates),
+        ]
+        rows.append(Row(cells))
+        if each.bus_gbs and each.link_gbs:
+            share = f"{least}{each.bus_gbs / each.link_gbs:.0%}"
+            fits.append(f"{name} reaches {share} of a link of {figure(each.link_gbs)} GB/s.")
+        if each.latency_us is not None and each.fitted_gbs:
+            fits.append(
+                f"{name} fits {figure(each.latency_us)} µs + size ÷ {figure(each.fitted_gbs)} "
+                f"GB/s, so latency is {each.latency_percent:.0f}% of its time."
+            )
+    headers = ("calls", "MB", "exposed", "wait", "hidden", "alg", "bus")
+    yield Table(
+        [Column("collective, group", wraps=True), *(Column(h, right=True) for h in headers)],
+        rows,
+        f"Communication of a GPU {per_period(document)} (times in ms, bandwidths in GB/s)",
+    )
+    yield from (Paragraph(fit, tight=index > 0) for index, fit in enumerate(fits))
