@@ -15,6 +15,12 @@ WHERE process_id BETWEEN $first AND $last AND start_ns = 0 AND (
     )
 );
 
+UPDATE host_call
+SET start_ns = NULL
+WHERE process_id BETWEEN $first AND $last AND start_ns = 0 AND (
+    SELECT min(start_ns) FROM activity WHERE process_id BETWEEN $first AND $last
+) > 1e9;
+
 SELECT
     count(*) FILTER ((end_ns >= start_ns) IS NOT TRUE) AS activities,
     count(*) FILTER (end_ns >= start_ns) AS activities_left,

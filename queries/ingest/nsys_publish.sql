@@ -1,4 +1,4 @@
--- Moves the staged tables into the store. Each is dropped once copied, to keep memory low.
+-- Moves the staged tables into the store.
 
 -- Every name in use, under the key by which its events find it.
 CREATE TEMP TABLE staged_name AS
@@ -45,8 +45,6 @@ FROM staged_kernel AS kernel
 JOIN staged_process ON key = process_key(global_pid)
 JOIN staged_name AS name
     ON source = 'kernel' AND name.string_id IS NOT DISTINCT FROM kernel.string_id;
-
-DROP TABLE staged_kernel;
 
 INSERT INTO activity
 SELECT

@@ -16,7 +16,9 @@ FROM (
     SELECT work_row, coalesce(in_order.new_correlation, latest.new_correlation) AS new_correlation
     FROM work
     ASOF LEFT JOIN launch AS latest USING (process_id, correlation, start_ns)
-    LEFT JOIN launch AS in_order USING (process_id, correlation, turn, turns)
+    LEFT JOIN launch AS in_order
+        ON in_order.process_id = work.process_id AND in_order.correlation = work.correlation
+        AND in_order.turn = work.turn AND in_order.turns = work.turns
 ) AS matched
 WHERE activity.rowid = work_row;
 

@@ -40,15 +40,17 @@ def discover(inputs: Sequence[str | os.PathLike[str]]) -> Discovery:
 
 
 def _expand(given: str, skipped: list[str]) -> dict[Path, Kind | None]:
+    if not given:
+        raise InputError("A trace's name is empty. Check for an unset shell variable.")
     path = Path(given) if os.path.lexists(given) else Path(os.path.expanduser(given))  # noqa: PTH111
     if path.is_file():
         return {path: _kind_or_none(path)}
     if path.exists() and not path.is_dir():
         raise InputError(f"{given}: it is a pipe or a device. Save the trace to a file first.")
-    matches = [given] if os.path.isdir(given) else _glob(str(path))  # noqa: PTH112
+    matches = [path] if path.is_dir() else _glob(path)
     if not matches:
         raise InputError(f"{given}: no such file or folder. Check the path.")
-    files = [file for match in matches for file in _files_under(Path(match), skipped)]
+    files = [file for match in matches for file in _files_under(match, skipped)]
     traces = _traces_among(files, skipped)
     if not traces:
         raise InputError(
@@ -57,14 +59,11 @@ def _expand(given: str, skipped: list[str]) -> dict[Path, Kind | None]:
     return traces
 
 
-def _glob(pattern: str) -> list[str]:
+def _glob(path: Path) -> list[Path]:
     """Folders that exist are read literally, so `run [a]/*.json` works."""
-    path = Path(pattern)
-    if not pattern or path.is_dir():
-        return [pattern] if pattern else []
     root = next((parent for parent in path.parents if parent.is_dir()), Path())
     rest = str(path.relative_to(root))
-    return [str(root / name) for name in glob.glob(rest, root_dir=root, recursive=True)]  # noqa: PTH207
+    return [root / name for name in glob.glob(rest, root_dir=root, recursive=True)]  # noqa: PTH207
 
 
 def _files_under(path: Path, skipped: list[str]) -> Iterator[Path]:
@@ -99,10 +98,9 @@ def _traces_among(files: list[Path], skipped: list[str]) -> dict[Path, Kind | No
 
 def _kind_or_none(path: Path) -> Kind | None:
     try:
-        kind = _checked_kind(path)
+        return _checked_kind(path)
     except (InputError, OSError):
         return None
-    return kind
 
 
 def _is_other(path: Path) -> bool:

@@ -36,7 +36,9 @@ _TABLES = (
     "META_DATA_.*",
     "DIAGNOSTIC_EVENT",
 )
-_TOO_NEW = re.compile(r"newer than your current|newer version of|old program version", re.I)
+_EVENTS_LEFT_OUT = "old program version"  # in a warning with which nsys can still exit 0
+_TOO_NEW = re.compile(f"newer than your current|created with a newer|{_EVENTS_LEFT_OUT}")
+_VERSION = re.compile(r"(?:Report|version) (20\d\d)[@.](\d+)")
 _EXPORT_ELSEWHERE = "run `nsys export --type sqlite REPORT` where it was captured"
 
 
@@ -79,18 +81,30 @@ def exported(report: Path, nsys: Path) -> Iterator[Path]:
         command = [str(nsys), "export", "--type", "sqlite", "--output", str(target)]
         source = _plainly_named(report, folder)
         status, output = _run([*command, *_options(nsys), str(source)], folder)
-        if _TOO_NEW.search(output):
-            raise InputError(
-                f"the report is too new for {nsys}. Install a newer Nsight Systems, or "
-                f"{_EXPORT_ELSEWHERE}."
-            )
         # A failed export can leave a valid but nearly empty file.
-        if status or not target.is_file():
-            raise InputError(
-                f"`nsys export` failed ({_last_words(output) or f'exit status {status}'}). Check "
-                f"that the report was copied whole, or {_EXPORT_ELSEWHERE}."
-            )
+        if status or not target.is_file() or _EVENTS_LEFT_OUT in output:
+            raise _failure(report, nsys, output)
         yield target
+
+
+def _failure(report: Path, nsys: Path, output: str) -> InputError:
+    with report.open("rb") as file:
+        written_by = _version(file.read(64).decode(errors="replace"))
+    installed = _version(_run([str(nsys), "--version"], None)[1])
+    if _TOO_NEW.search(output) or (installed and written_by > installed):
+        return InputError(
+            f"`nsys export` failed, and the report is too new for {nsys}. Install a newer Nsight "
+            f"Systems, or {_EXPORT_ELSEWHERE}."
+        )
+    return InputError(
+        f"`nsys export` failed ({_last_words(output) or 'with no message'}). Check that the "
+        f"report was copied whole, or {_EXPORT_ELSEWHERE}."
+    )
+
+
+def _version(text: str) -> tuple[int, ...]:
+    found = _VERSION.search(text)
+    return tuple(map(int, found.groups())) if found else ()
 
 
 def _plainly_named(report: Path, folder: Path) -> Path:

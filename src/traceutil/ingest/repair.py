@@ -9,15 +9,18 @@ from traceutil.errors import InputError
 from traceutil.ingest import limits
 
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
-_CLOSER = rb"[\s,]*+[}\]]\s*+(?:[,{}\]]|\Z)"
+_OBJECT_END = rb"[\s,]*+\}\s*+(?:[,{}\]]|\Z)"
+_ARRAY_END = rb"[\s,]*+\]\s*+(?:[,}\]]|\Z)"
 _EVENT_KEY = rb'"(?:ph|cat|name|pid|tid|ts|dur|args|id|s|bp)"'
 _LITERAL = rb"(?:-?(?:0|[1-9]\d*+)(?:\.\d++)?(?:[eE][-+]?\d++)?|true|false|null)"
 
 # A quote ends a string only if what follows fits the string's place.
 _AFTER_KEY = re.compile(rb"\s*+:")
-_AFTER_MEMBER = re.compile(rb"[\s,]++" + _STRING + rb"\s*+:|" + _CLOSER, re.S)
-_AFTER_NAME = re.compile(rb"[\s,]++" + _EVENT_KEY + rb"\s*+:|" + _CLOSER)
-_AFTER_ELEMENT = re.compile(rb'\s*+,[\s,]*+(?:["{\[]|' + _LITERAL + rb"\s*+[,\]])|" + _CLOSER)
+_AFTER_MEMBER = re.compile(rb"[\s,]++" + _STRING + rb"\s*+:|" + _OBJECT_END, re.S)
+_AFTER_NAME = re.compile(rb"[\s,]++" + _EVENT_KEY + rb"\s*+:|" + _OBJECT_END)
+_AFTER_ELEMENT = re.compile(rb'\s*+,[\s,]*+(?:["{\[]|[-+./\w]++\s*+[,\]])|' + _ARRAY_END)
+# The text ends before it shows whether the quote fits.
+_UNDECIDED = re.compile(rb'[\s,]*+(?:"(?:[^"\\]++|\\.)*+["\\]?|[-+./\w]*+)\s*+\Z', re.S)
 
 _WHOLE_STRING = re.compile(_STRING, re.S)
 _WHOLE_LITERAL = re.compile(_LITERAL + rb'(?=\s*+[,}\]]|\s++")')
@@ -114,10 +117,14 @@ class Repairer:
     def _string(self, after: re.Pattern[bytes], after_damage: re.Pattern[bytes]) -> bytes:
         start = self.position
         whole = _WHOLE_STRING.match(self.text, start)
-        if whole and after.match(self.text, whole.end()):
+        if not whole:
+            raise IncompleteError
+        if after.match(self.text, whole.end()):
             self.position = whole.end()
             if is_json(whole[0]):
                 return whole[0]
+        elif _UNDECIDED.match(self.text, whole.end()):
+            raise IncompleteError
         else:
             self.position = self._string_end(after_damage)
         self.faults.add("unescaped quotes, backslashes or bytes in text")
@@ -137,18 +144,15 @@ class Repairer:
         raise IncompleteError
 
 
-def is_json(text: bytes | memoryview) -> bool:
-    """Whether the text is one strictly valid JSON value. Builds nothing, so it is quick."""
+def is_json(text: bytes | memoryview, shape: object = msgspec.Raw) -> bool:
+    """Whether the text is one strictly valid JSON value. Builds next to nothing, so it is quick."""
     try:
-        _SKIP.decode(text)
+        msgspec.json.decode(text, type=shape)
         if not (isinstance(text, bytes) and text.isascii()):
             str(text, "utf-8")
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return False
     return True
-
-
-_SKIP = msgspec.json.Decoder(msgspec.Raw)
 
 
 def _quoted(content: bytes) -> bytes:

@@ -8,6 +8,8 @@ only the invalid ones go to the repairer.
 import re
 from collections.abc import Iterator
 
+import msgspec
+
 from traceutil.errors import InputError
 from traceutil.ingest import limits
 from traceutil.ingest.repair import HopelessError, IncompleteError, Repairer, is_json
@@ -16,12 +18,17 @@ PIECE_BYTES = 2 * limits.MIB
 
 _BARE_ARRAY = re.compile(rb"\s*+\[(?=[\s,]*+[{\]])")
 _OBJECT = re.compile(rb"\s*+\{")
-_EVENTS_KEY = re.compile(rb'"traceEvents"\s*+:\s*+\[')
+_EVENTS_KEY = re.compile(rb'"(?<!\\")traceEvents"\s*+:\s*+\[')
 _BOUNDARY = re.compile(rb"\}\s*+,\s*+\{")
-_NEXT_ITEM = re.compile(rb"[{\]]")
+# A list among the events is passed over like other stray text.
+_NEXT_ITEM = re.compile(rb"(?:[^{\[\]]++|\[[^{\[\]]*+\]|\[(?=[^{\[\]]*+[{\[]))*+([{\]])")
 _NOT_SPACE = re.compile(rb"\S")
 _ALL_BUT_BRACES = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^{}"]++', re.S)
 _SEARCH_BYTES = 4096
+
+
+class _AnyObject(msgspec.Struct, gc=False):
+    pass
 
 
 class Splitter:
@@ -92,7 +99,7 @@ class Splitter:
         if self._text[:start].strip() != b"," * self._commas_due:
             return None
         piece = b"".join((b"[", memoryview(self._text)[start:end], b"]"))
-        if not is_json(piece):
+        if not is_json(piece, list[_AnyObject]):
             return None
         self._text, self._commas_due = self._text[end:], 1
         return piece
@@ -100,9 +107,9 @@ class Splitter:
     def _take_one_by_one(self) -> bytes | None:
         text, events = self._text, []
         position = boundary = 0
-        while item := _NEXT_ITEM.search(text, position):
-            start, gap = item.start(), text[position : item.start()].strip()
-            if item[0] == b"]":
+        while item := _NEXT_ITEM.match(text, position):
+            start, gap = item.start(1), text[position : item.start(1)].strip()
+            if item[1] == b"]":
                 self._check_gap(gap, b"")
                 self._closed, position = True, item.end()
                 break
@@ -146,6 +153,11 @@ class Splitter:
         else:
             raise IncompleteError
         self.skipped_events += 1
+        if self.skipped_events > limits.UNPARSABLE_EVENTS:
+            raise InputError(
+                f"over {limits.UNPARSABLE_EVENTS:,} of its events cannot be parsed. It is damaged "
+                "beyond repair, or is not a trace."
+            )
         return end
 
     def _check_gap(self, gap: bytes, expected: bytes) -> None:
