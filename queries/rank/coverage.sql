@@ -2,7 +2,7 @@
 
 CREATE TABLE early_stop AS
 WITH last AS (
-    SELECT process_id, max(launch_ns) AS last_launch_ns FROM work GROUP BY ALL
+    SELECT process_id, min(start_ns) AS first_ns, max(launch_ns) AS last_launch_ns FROM work GROUP BY ALL
 ), operator AS (
     SELECT process_id, name_id,
         count(*) FILTER (start_ns > last_launch_ns) AS later,
@@ -29,4 +29,12 @@ WITH last AS (
     HAVING max(end_ns - start_ns) FILTER (start_ns > last_launch_ns)
         BETWEEN 0.75 * median(end_ns - start_ns) AND 1.5 * median(end_ns - start_ns)
 )
-FROM last SEMI JOIN sign USING (process_id);
+SELECT process_id, last_launch_ns,
+    (host_ns - last_launch_ns) / (host_ns - first_ns) AS unseen_share
+FROM last
+SEMI JOIN sign USING (process_id)
+LEFT JOIN (
+    SELECT process_id, max(start_ns) AS host_ns
+    FROM (SELECT process_id, start_ns FROM host_range UNION ALL SELECT process_id, start_ns FROM lost_launch)
+    GROUP BY ALL
+) USING (process_id);

@@ -11,7 +11,9 @@ WITH class AS (
         is_model_work AND kind IN ('kernel', 'graph') AS is_kernel,
         (is_matmul(owner) OR kind = 'graph') AND phase != 'optimizer' AS is_matmul,
         phase = 'optimizer' OR updates_weights AS is_optimizer,
-        kind = 'h2d' AND activity_id IN (SELECT rowid FROM activity WHERE bytes >= 65536) AS is_input
+        kind = 'h2d' AND activity_id IN (SELECT rowid FROM activity WHERE bytes >= 65536)
+            -- Sharding and offloading copy weights in at every layer.
+            AND process_id NOT IN (SELECT process_id FROM tagged_range) AS is_input
     FROM work
     ANTI JOIN step_found USING (gpu_id)
     JOIN class USING (class_id)
@@ -33,7 +35,7 @@ WITH class AS (
 SELECT gpu_id, name_id, start_ns, since_optimizer_ns,
     lead(start_ns) OVER by_name AS end_ns,
     lead(kernels) OVER by_name - kernels AS kernels,
-    lead(matmuls) OVER by_name > matmuls AS has_matmul,
+    lead(matmuls) OVER by_name - matmuls AS matmuls,
     lead(optimizers) OVER by_name > optimizers AS has_optimizer,
     lead(losses) OVER by_name > losses AS has_loss,
     lead(inputs) OVER by_name > inputs AS has_input
@@ -50,12 +52,12 @@ WITH candidate AS (
         CASE
             WHEN avg(has_optimizer::INTEGER) >= 0.9 THEN 1
             WHEN avg(has_loss::INTEGER) >= 0.9 THEN 2
-            WHEN avg(has_input::INTEGER) >= 0.9 THEN 3
+            WHEN avg(has_input::INTEGER) >= 0.9 AND median(matmuls) >= 16 THEN 3  -- more than a layer's
         END AS weakness
     FROM recurrence
     WHERE end_ns IS NOT NULL
     GROUP BY ALL
-    HAVING periods >= 2 AND weakness IS NOT NULL AND avg(has_matmul::INTEGER) >= 0.9
+    HAVING periods >= 2 AND weakness IS NOT NULL AND avg((matmuls > 0)::INTEGER) >= 0.9
         AND quantile_cont(kernels, 0.85) <= 1.25 * quantile_cont(kernels, 0.15)
 ), strongest AS (
     FROM candidate QUALIFY weakness = min(weakness) OVER (PARTITION BY gpu_id)

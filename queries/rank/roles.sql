@@ -55,6 +55,7 @@ FROM words;
 CREATE TABLE call_role AS
 SELECT name_id, CASE
     WHEN regexp_matches(text, 'Launch(Cooperative)?Kernel') THEN 'launch'
+    WHEN contains(text, 'GraphLaunch') THEN 'graph'
     WHEN regexp_matches(text, '(Stream|Device|Event|Ctx|Thread)Synchronize') THEN 'sync'
     WHEN contains(text, 'Memcpy') THEN 'copy'
     WHEN regexp_matches(text, 'Malloc|Free|HostAlloc|HostRegister|Mem(Alloc|Create|Map|Unmap|Release|SetAccess)')
@@ -71,3 +72,17 @@ SELECT host_range.rowid AS range_id, process_id, thread, kind, name_id, role, st
     ordinal
 FROM host_range JOIN range_role USING (name_id, kind)
 WHERE role IS NOT NULL;
+
+-- Ranges in which FSDP or an offloader moves weights or activations.
+CREATE TABLE tagged_range AS
+WITH name AS (
+    SELECT name_id, CASE
+        WHEN regexp_matches(text, '(?i)offload|swap_?(in|out)') THEN 'offload'
+        WHEN regexp_matches(text, '^FSDP::|^FullyShardedDataParallel\._') THEN 'fsdp'
+    END AS tag
+    FROM range_role JOIN label USING (name_id)
+    WHERE kind = 'annotation' AND tag IS NOT NULL
+)
+SELECT thread_lane(process_id, thread) AS lane, host_range.rowid AS range_id, process_id, thread, tag,
+    start_ns, end_ns, ordinal
+FROM host_range JOIN name USING (name_id);

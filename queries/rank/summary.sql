@@ -109,7 +109,10 @@ WITH extent AS (
 SELECT gpu_id, process.*, gpu_id % 1024 AS device, device.* EXCLUDE (process_id, device),
     first_ns, last_ns, coalesce(has_shapes, false) AS has_shapes,
     coalesce(has_stacks, false) AS has_stacks, coalesce(uses_ddp, false) AS uses_ddp,
-    process.process_id IN (SELECT process_id FROM marker) AS has_markers
+    process.process_id IN (SELECT process_id FROM marker) AS has_markers,
+    process.process_id IN (
+        SELECT process_id FROM host_call SEMI JOIN (FROM call_role WHERE role = 'graph') USING (name_id)
+    ) AS launches_graphs
 FROM extent
 JOIN used_gpu USING (gpu_id)
 JOIN process USING (process_id)

@@ -1,22 +1,12 @@
 -- Marks work that was launched inside FSDP's or an offloader's ranges, or those of --phase-pattern.
 
 CREATE TABLE work_tag AS
-WITH name AS (
-    SELECT name_id, CASE
-        WHEN regexp_matches(text, '(?i)offload|swap_?(in|out)') THEN 'offload'
-        WHEN regexp_matches(text, '^FSDP::|^FullyShardedDataParallel\._') THEN 'fsdp'
-    END AS tag
-    FROM range_role JOIN label USING (name_id)
-    WHERE kind = 'annotation' AND tag IS NOT NULL
-), tagged AS (
-    SELECT thread_lane(process_id, thread) AS lane, host_range.rowid AS range_id, *
-    FROM host_range JOIN name USING (name_id)
-), span AS (
+WITH span AS (
     SELECT process_id, thread, span.start_ns, span.end_ns, tag
-    FROM innermost(tagged) span JOIN tagged USING (range_id)
+    FROM innermost(tagged_range) span JOIN tagged_range USING (range_id)
 )
 SELECT activity_id, tag
-FROM (FROM slice SEMI JOIN tagged USING (process_id) WHERE is_first AND NOT is_matmul(owner)) work
+FROM (FROM slice SEMI JOIN tagged_range USING (process_id) WHERE is_first AND NOT is_matmul(owner)) work
 ASOF JOIN span
     ON span.process_id = work.process_id AND span.thread = work.thread AND launch_ns >= span.start_ns
 WHERE launch_ns < span.end_ns;

@@ -23,7 +23,10 @@ SELECT gpu_id, 'gpu_records_stop',
     'GPU records stop while the host goes on, as when a profiler buffer fills. '
     || 'The time after them is not counted.'
 FROM early_stop JOIN used_gpu USING (process_id) JOIN process USING (process_id)
-WHERE NOT truncated
+-- A capture that ends with a few kernels in flight is not worth a warning.
+WHERE NOT truncated AND (
+    gpu_id IN (SELECT gpu_id FROM step_choice WHERE left_out = 'incomplete') OR unseen_share > 0.02
+)
 
 UNION ALL
 SELECT gpu_id, 'clock_offset', format(

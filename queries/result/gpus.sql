@@ -1,5 +1,5 @@
 -- Each GPU's window by owner, in exact nanoseconds.
-SELECT rank, device, name, host, steps, window_ns,
+SELECT rank, device, name, host, launches_graphs, steps, window_ns,
     coalesce(sum(over_comm_ns), 0)::BIGINT AS comm_overlapped_ns,
     {
         'tensor_core': sum(if(owner = 'tensor_core', ns, 0))::BIGINT,
@@ -14,5 +14,5 @@ SELECT rank, device, name, host, steps, window_ns,
 FROM gpu
 LEFT JOIN owner_time USING (gpu_id)
 LEFT JOIN (SELECT gpu_id, sum(ns) AS idle_ns FROM idle_time GROUP BY ALL) USING (gpu_id)
-GROUP BY gpu_id, rank, device, name, host, steps, window_ns
+GROUP BY gpu_id, rank, device, name, host, launches_graphs, steps, window_ns
 ORDER BY rank, device;

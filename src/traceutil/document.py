@@ -49,6 +49,7 @@ class Flops(Record, frozen=True):
 class Job(Record, frozen=True):
     gpus: int
     mfu: float | None
+    is_size_known: bool = True
 
 
 class Logged(Record, frozen=True):
@@ -85,6 +86,7 @@ class Gpu(Record, frozen=True):
     window_ns: int
     comm_overlapped_ns: int
     time_ns: OwnerTime
+    launches_graphs: bool = False
 
 
 class Part(Record, frozen=True):

@@ -13,7 +13,7 @@ _TITLES = {
     "matmul.efficiency.gemm": "GEMM efficiency",
     "matmul.efficiency.attention": "attention efficiency",
     "matmul.efficiency.conv": "convolution efficiency",
-    "matmul.unsplit": "FLOPs unknown, partly useful",
+    "matmul.unsplit": "not split, so partly useful",
     "memory_bound": "Memory-bound kernels",
     "other_compute": "Other kernels",
     "other_compute.graph": "CUDA graphs, kernels unrecorded",
@@ -63,6 +63,10 @@ def counted(number: int, noun: str) -> str:
 
 def per_period(document: Document) -> str:
     return "a step" if document.window.steps else "in the window"
+
+
+def job_size(document: Document) -> str:
+    return f"{'' if document.job.is_size_known else 'at least '}{document.job.gpus}"
 
 
 def kernel_title(kernel: Kernel) -> str:

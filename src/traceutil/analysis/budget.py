@@ -27,6 +27,7 @@ class _Shapes(Struct, frozen=True):
     model: float | None
     caveats: list[str]
     has_overestimates: bool
+    hides_recompute: bool
     splits_model: bool
 
 
@@ -104,7 +105,7 @@ def place_flops(
         knows_executed=executed is not None and not is_rough,
         warnings=[
             *_shape_warnings(shapes),
-            *_share_warnings(share_by, is_rough, fleet, settings, per_step),
+            *_share_warnings(share_by, is_rough, fleet, per_step),
             *(Notice("model_count", note) for note in (counted.notes if counted else ())),
         ],
     )
@@ -182,6 +183,12 @@ def _shape_warnings(shapes: _Shapes) -> Iterator[Notice]:
             f"FLOPs from shapes are estimates for {shapes.estimated:.0%} of the matmul time: "
             f"{'; '.join(shapes.caveats)}.",
         )
+    if shapes.hides_recompute:
+        yield Notice(
+            "recompute_hidden",
+            "Attention is recomputed, but no GEMM is seen to be. Inside a compiled backward graph "
+            "repeated GEMMs look like useful work, so an MFU from shapes may be too high.",
+        )
     if shapes.has_overestimates:
         yield Notice(
             "estimate_dropped",
@@ -191,7 +198,7 @@ def _shape_warnings(shapes: _Shapes) -> Iterator[Notice]:
 
 
 def _share_warnings(
-    share_by: str | None, is_rough: bool, fleet: Fleet, settings: Settings, per_step: float | None
+    share_by: str | None, is_rough: bool, fleet: Fleet, per_step: float | None
 ) -> Iterator[Notice]:
     if is_rough:
         yield Notice(
@@ -204,8 +211,7 @@ def _share_warnings(
             "stage_share",
             "FLOPs are shared by stage, assuming even layers and consecutive ranks in a stage.",
         )
-    is_size_known = settings.gpus or any(gpu.world_size for gpu in fleet.gpus)
-    if per_step and not is_size_known and any(gpu.communicates for gpu in fleet.gpus):
+    if per_step and not fleet.is_size_known and any(gpu.communicates for gpu in fleet.gpus):
         yield Notice(
             "job_size_assumed",
             f"The trace does not say how large the job is, so its FLOPs are divided by "

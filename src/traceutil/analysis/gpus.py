@@ -37,6 +37,7 @@ class SeenGpu(Struct, frozen=True):
 class Fleet:
     gpus: list[SeenGpu]
     job_gpus: int
+    is_size_known: bool
     peak: Peak
     link_gbs: float | None  # within one machine
     warnings: list[Notice]
@@ -78,6 +79,7 @@ def find_fleet(con: sql.Connection, settings: Settings) -> Fleet:
     return Fleet(
         gpus=gpus,
         job_gpus=job_gpus,
+        is_size_known=bool(settings.gpus or any(gpu.world_size for gpu in gpus)),
         peak=peak,
         link_gbs=used[0].link_gbs or None if one_machine else None,
         warnings=_hardware_warnings(list(parts.values())),

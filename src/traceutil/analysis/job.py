@@ -16,6 +16,7 @@ from traceutil.findings.communication import textbook_bubble_points
 from traceutil.findings.ranking import rank_findings
 from traceutil.flops.count import ModelFlops
 from traceutil.settings import Settings
+from traceutil.wording import job_size
 
 
 class _Metric(Struct):
@@ -91,7 +92,7 @@ def _assemble(
         and mfu * peak.peak_tflops / peak.sustained_tflops,
         busy_percent=100 - 100 * sum(gpu.time_ns.idle for gpu in gpus) / window_ns,
         matmul_percent=100 * matmul_ns / window_ns,
-        job=doc.Job(fleet.job_gpus, _job_mfu(budget, fleet, window, mfu)),
+        job=doc.Job(fleet.job_gpus, _job_mfu(budget, fleet, window, mfu), fleet.is_size_known),
         logged=None,
         ledger=ledger,
         gpus=gpus,
@@ -178,8 +179,16 @@ def _job_warnings(document: doc.Document, settings: Settings, fleet: Fleet) -> I
     if fleet.is_subset:
         yield doc.Notice(
             "rank_subset",
-            f"This is {len(fleet.gpus)} of the job's {fleet.job_gpus} GPUs. Waiting for the others "
-            "cannot be told from transfer, and a straggler among them cannot be seen.",
+            f"This is a subset of the job: {len(fleet.gpus)} of {job_size(document)} GPUs. Waiting "
+            "for the others cannot be told from transfer, nor a straggler among them be seen.",
+        )
+    waiting = document.points("idle.dependency")
+    if waiting >= 2 and any(gpu.launches_graphs for gpu in document.gpus):
+        yield doc.Notice(
+            "graphs_unrecorded",
+            "The run launches graphs, whose kernels old profilers do not record. "
+            f"The {waiting:.1f} points of idle.dependency may be their work, "
+            "and the GPU busier than shown.",
         )
     if (unclassified := document.points("other_compute.unclassified")) >= 2:
         yield doc.Notice(

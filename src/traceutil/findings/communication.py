@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from traceutil.document import Collective, Document, Finding
 from traceutil.findings.evidence import duration, waiting_caused
 from traceutil.settings import Settings
-from traceutil.wording import figure, per_period, straggler_reason
+from traceutil.wording import counted, figure, straggler_reason
 
 _STRAGGLER_FIXES = {
     "slower_kernels": "Check that GPU's clocks, temperature and power (nvidia-smi -q -d "
@@ -95,7 +95,7 @@ def _evidence(collective: Collective, points: float, document: Document) -> str:
     hidden = collective.hidden_ms / (collective.hidden_ms + collective.exposed_ms)
     text = (
         f"Exposed for {duration(points, document)}, with {hidden:.0%} hidden, "
-        f"in {figure(collective.calls_per_step)} calls {per_period(document)}."
+        f"in {counted(max(1, round(collective.calls_per_step)), 'call')}."
     )
     if collective.bus_gbs:
         least = "at least " if collective.includes_waiting else ""
@@ -106,7 +106,7 @@ def _evidence(collective: Collective, points: float, document: Document) -> str:
 
 def _fix(collective: Collective, may_wait: bool) -> str:
     first = "Part of this may be waiting for another rank: trace them all first. " * may_wait
-    if (collective.latency_percent or 0) >= 50:
+    if (collective.latency_percent or 0) >= 50 and collective.calls_per_step >= 4:
         return (
             f"{first}Latency is {collective.latency_percent:.0f}% of the time, so send fewer, "
             "larger messages (bucket_cap_mb, larger FSDP units)."

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from traceutil.document import Document, Finding, IdleEvidence
 from traceutil.findings.evidence import duration, waiting_caused
-from traceutil.wording import figure, per_period
+from traceutil.wording import figure
 
 _TITLES = {
     "idle.data_loading": "The GPU waits for data",
@@ -14,7 +14,6 @@ _TITLES = {
     "idle.gc": "Garbage collection stalls the GPU",
     "idle.checkpoint": "The GPU waits while a checkpoint is saved",
     "idle.compile": "Kernels are compiled or loaded inside the window",
-    "idle.kernel_gaps": "Gaps between many small kernels add up",
 }
 _FIXES = {
     "idle.host_sync": "Keep values on the GPU and read them every few steps; "
@@ -41,29 +40,30 @@ def findings(document: Document) -> Iterator[Finding]:
         if waited >= 0.1:
             late = max(caused, key=caused.__getitem__)
             sentences.append(f"Others wait {duration(waited, document)}, mostly for rank {late}.")
-        # Graphs and fusion shorten the gaps between kernels, but do not close them.
-        is_halved = row == "idle.kernel_gaps"
+        rows, points = [row, *["comm.wait"] * (waited >= 0.1)], own + waited
+        if row == "idle.launch_bound" and not _has_long_gaps(evidence):
+            # The same fix shortens the gaps between queued kernels, but does not close them.
+            rows.append("idle.kernel_gaps")
+            points += document.points("idle.kernel_gaps") / 2
         yield Finding(
             id=row,
             title=title,
-            rows=[row, *["comm.wait"] * (waited >= 0.1)],
-            points=(own + waited) / (2 if is_halved else 1),
+            rows=rows,
+            points=points,
             evidence=" ".join(sentences),
             fix=_FIXES.get(row) or _fix(row, evidence, document),
-            assumption="if the gaps halve" if is_halved else "if the wait goes",
+            assumption="if the wait goes",
         )
 
 
 def _evidence(row: str, points: float, evidence: list[IdleEvidence], document: Document) -> str:
     top = evidence[0]
     text = f"Idle for {duration(points, document)}"
-    if row == "idle.kernel_gaps":
-        return f"{text}, in {top.gaps_per_step:,.0f} gaps."
     if row == "idle.launch_bound" and not _has_long_gaps(evidence):
         launches = sum(kernel.calls_per_step for kernel in document.kernels)
         mean_us = 1e3 * sum(kernel.duration_ms_per_step for kernel in document.kernels) / launches
         return (
-            f"{text}, between {launches:,.0f} launches {per_period(document)} that run for "
+            f"{text}, between {launches:,.0f} launches that run for "
             f"{figure(mean_us)} µs on average. The profiler itself slows each launch."
         )
     if top.host_activity:
@@ -91,7 +91,7 @@ def _fix(row: str, evidence: list[IdleEvidence], document: Document) -> str:
         return _loader_fix(evidence[0].host_activity or "")
     if row == "idle.launch_bound" and _has_long_gaps(evidence):
         return "Move the host's work in these long gaps out of the loop, or to another thread."
-    if any("graph" in (kernel.kind, kernel.context) for kernel in document.kernels):
+    if any(gpu.launches_graphs for gpu in document.gpus):
         return "Some work already runs in graphs: capture the rest, or give each kernel more work."
     return (
         "Launch fewer, larger kernels: a larger batch on each GPU, or CUDA graphs "

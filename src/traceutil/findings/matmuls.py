@@ -1,10 +1,11 @@
 """Findings for time lost inside matmuls."""
 
+import re
 from collections.abc import Iterator
 
 from traceutil.document import Document, Finding, Kernel
 from traceutil.findings.evidence import duration, largest, points_in
-from traceutil.wording import kernel_title
+from traceutil.wording import figure, kernel_title
 
 _NOUNS = {"gemm": "GEMMs", "attention": "attention kernels", "conv": "convolutions"}
 # Shares of the peak that well-shaped kernels commonly reach. Gains stop there.
@@ -80,7 +81,7 @@ def _efficiency(kind: str, kernels: list[Kernel], document: Document) -> Finding
         title=f"Some {_NOUNS[kind]} are far below peak",
         rows=[f"matmul.efficiency.{kind}"],
         points=sum(map(_excess, kernels)),
-        evidence=f"They reach {about}{rate:.0%} of peak. "
+        evidence=f"They reach {about}{figure(100 * rate)}% of peak. "
         f"The largest loss is in {kernel_title(worst)}.",
         fix=_efficiency_fix(worst, document),
         assumption=f"at {_REACHABLE[kind]:.0%} of peak",
@@ -88,8 +89,10 @@ def _efficiency(kind: str, kernels: list[Kernel], document: Document) -> Finding
 
 
 def _efficiency_fix(worst: Kernel, document: Document) -> str:
-    if worst.misaligned:
-        return f"Pad {', '.join(worst.misaligned)} to a multiple of 64."
+    # A row count matters only if the operand is transposed, which the library's fallback shows.
+    falls_back = re.search(r"align[12]\b", worst.name)
+    if sizes := [size for size in worst.misaligned if falls_back or not size.startswith("m=")]:
+        return f"Pad {', '.join(sizes)} to a multiple of 64."
     if (worst.slowdown_under_comm or 0) >= 1.2:
         return (
             f"It is {worst.slowdown_under_comm:.1f} times slower beside communication: "

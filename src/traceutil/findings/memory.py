@@ -39,6 +39,11 @@ _FUSE_ATTENTION = _Remedy(
     "Use scaled_dot_product_attention, which never writes the scores to memory.",
     0.9,
 )
+_FUSE_LOSS = _Remedy(
+    "memory_bound.loss",
+    "The loss makes several passes over the logits",
+    "Fuse the output projection with the cross-entropy, in chunks (Liger, Cut Cross-Entropy).",
+)
 _CHANNELS_LAST = _Remedy(
     "memory_bound.layout",
     "Convolutions convert their tensors' layout",
@@ -70,15 +75,31 @@ _FSDP_COPIES = _Remedy(
     "Set reshard_after_forward=False if memory allows, so that each is gathered once a step.",
     0.3,
 )
-_FUSIBLE = ("elementwise", "norm", "softmax", "reduction", "layout", "loss", "quantisation")
+_FUSED_OPTIMIZER = re.compile(r"(?i)(adam|lamb|sgd|adagrad|lion)\w*functor|fused_?(adam|sgd)")
+_FUSIBLE = ("elementwise", "norm", "softmax", "reduction", "layout", "quantisation")
+
+
+@dataclass(frozen=True)
+class _InUse:
+    """What the run already does, and so must not be advised to do."""
+
+    compiler: bool
+    fused_attention: bool
+    fused_optimizer: bool
+    convolutions: bool
 
 
 def findings(document: Document) -> Iterator[Finding]:
-    is_compiled = any(kernel.name.startswith("triton_") for kernel in document.kernels)
-    has_fused_attention = any(kernel.kind == "attention" for kernel in document.kernels)
+    kinds = {kernel.kind for kernel in document.kernels}
+    in_use = _InUse(
+        compiler=any(kernel.name.startswith("triton_") for kernel in document.kernels),
+        fused_attention="attention" in kinds,
+        fused_optimizer=any(_FUSED_OPTIMIZER.search(kernel.name) for kernel in document.kernels),
+        convolutions="conv" in kinds,
+    )
     groups: defaultdict[_Remedy, list[Kernel]] = defaultdict(list)
     for kernel in document.kernels:
-        if remedy := _remedy(kernel, is_compiled, has_fused_attention):
+        if remedy := _remedy(kernel, in_use):
             groups[remedy].append(kernel)
     for remedy, kernels in groups.items():
         points = sum(kernel.points for kernel in kernels)
@@ -97,7 +118,7 @@ def findings(document: Document) -> Iterator[Finding]:
         )
 
 
-def _remedy(kernel: Kernel, is_compiled: bool, has_fused_attention: bool) -> _Remedy | None:
+def _remedy(kernel: Kernel, in_use: _InUse) -> _Remedy | None:
     if kernel.kind in ("h2d", "d2h"):
         if kernel.context in _BY_CONTEXT:
             return _BY_CONTEXT[kernel.context]
@@ -106,22 +127,20 @@ def _remedy(kernel: Kernel, is_compiled: bool, has_fused_attention: bool) -> _Re
         return _FSDP_COPIES
     if kernel.owner != "memory_bound":
         return None
-    if re.search(r"(?i)nchwToNhwc|nhwcToNchw|batched_transpose", kernel.name):
+    if in_use.convolutions and re.search(
+        "(?i)nchwToNhwc|nhwcToNchw|batched_transpose", kernel.name
+    ):
         return _CHANNELS_LAST
+    if re.search("(?i)log_?softmax", kernel.name):
+        return _FUSE_LOSS
     # Only PyTorch's eager kernels are known to be unfused.
-    is_eager = re.search(r"at::native|softmax_warp|cudnn::bn_|MIOpenBatchNorm", kernel.name)
-    if not is_eager or "Fused" in kernel.name:
+    if not re.search("at::native|softmax_warp|cudnn::bn_|MIOpenBatchNorm", kernel.name):
         return None
     if kernel.kind == "optimizer":
-        return _FUSE_OPTIMIZER
+        return None if in_use.fused_optimizer else _FUSE_OPTIMIZER
     # A loss takes one softmax a step, and attention one a layer.
-    is_loss = "LogSoftMax" in kernel.name or "log_softmax" in (kernel.operator or "")
-    if (
-        kernel.kind == "softmax"
-        and not (has_fused_attention or is_loss)
-        and kernel.calls_per_step > 3
-    ):
+    if kernel.kind == "softmax" and not in_use.fused_attention and kernel.calls_per_step > 3:
         return _FUSE_ATTENTION
     if kernel.kind in _FUSIBLE:
-        return _COMPILE_MORE if is_compiled else _FUSE
+        return _COMPILE_MORE if in_use.compiler else _FUSE
     return None

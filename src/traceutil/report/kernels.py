@@ -66,6 +66,8 @@ def _matmuls(kernels: list[Kernel], top: int) -> Table:
 
 
 def _remarks(kernel: Kernel) -> Iterator[str]:
+    if kernel.shape:
+        yield kernel.short_name
     if kernel.precision:
         yield kernel.precision
     if kernel.bound:

@@ -84,11 +84,10 @@ def ledger_table(document: Document) -> Table:
         rows.append(line(family_title(top, document), leaves, _STYLES.get(top, "bold")))
         shown = [leaf for leaf in leaves if abs(leaf.points) >= _SMALL_POINTS and leaf.id != top]
         for leaf in shown:
-            title = row_title(leaf.id, leaf.points) + " (inferred)" * (leaf.basis == "inferred")
-            rows.append(line(title, [leaf], indent=1))
+            rows.append(line(_leaf_title(leaf), [leaf], indent=1))
         rest = [leaf for leaf in leaves if leaf not in shown]
         if shown and abs(sum(leaf.points for leaf in rest)) >= 0.05:
-            title = row_title(rest[0].id, rest[0].points) if len(rest) == 1 else "smaller rows"
+            title = _leaf_title(rest[0]) if len(rest) == 1 else "smaller rows"
             rows.append(line(title, rest, indent=1))
     rows.append(line("", document.ledger, "dim"))
     columns = [
@@ -97,6 +96,10 @@ def ledger_table(document: Document) -> Table:
         Column(""),
     ]
     return Table(columns, rows)
+
+
+def _leaf_title(leaf: LedgerRow) -> str:
+    return row_title(leaf.id, leaf.points) + " (inferred)" * (leaf.basis == "inferred")
 
 
 def _ms(ms: float, document: Document) -> str:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from traceutil.document import Document, Finding
-from traceutil.wording import counted, figure, per_period, row_title, straggler_reason
+from traceutil.wording import counted, figure, job_size, per_period, row_title, straggler_reason
 
 _SUSTAINED_SOURCES = {
     "given": "that you gave as sustained",
     "clocks": "that the sampled clocks allow",
-    "catalogue": "that the best matmul measured on this GPU reaches",
+    "catalogue": "of this GPU's best matmul",
 }
 _METRICS = {
     "sm_active_percent": "SMs active {:.0f}%",
@@ -31,7 +31,8 @@ def trace_name(document: Document) -> str:
 def subject(document: Document) -> str:
     """Which trace, which GPUs, and which stretch of time."""
     window, seen, job = document.window, len(document.gpus), document.job.gpus
-    gpus = f"{seen}{f' of {job}' * (job > seen)} × {document.hardware.gpu or 'unnamed GPU'}"
+    of_job = f" of {job_size(document)}" * (job > seen)
+    gpus = f"{seen}{of_job} × {document.hardware.gpu or 'unnamed GPU'}"
     span = f"{figure(window.total_ms)} ms, first activity to last"
     if window.steps and window.step_ms:
         noun = "inferred step" if window.source == "period" else "step"
@@ -64,6 +65,8 @@ def basis(document: Document) -> Iterator[str]:
     else:
         yield f"Peak: {peak.peak_tflops:g} TFLOP/s a GPU, dense {peak.precision}."
     yield _flops_source(document)
+    if document.mfu is None and document.mfu_ceiling > 100.5:
+        yield f"Matmuls in a faster precision than {peak.precision} can pass that peak."
     if others := list(_other_utilisations(document)):
         yield f"{'; '.join(others)}."
 
@@ -77,7 +80,11 @@ def _flops_source(document: Document) -> str:
     amount = f"{_flop_amount(flops.model / periods)} a GPU {per_period(document)}"
     if flops.source == "shapes":
         coverage = f"{flops.shape_coverage:.0%} of matmul time"
-        return f"FLOPs: {amount}, as executed, from shapes covering {coverage}."
+        text = f"FLOPs: {amount}, as executed, from shapes covering {coverage}."
+        if flops.is_lower_bound and document.mfu is not None:
+            ceiling = percent(document.mfu_ceiling)
+            text += f" MFU is at most {ceiling}; --model or --flops-per-step settles it."
+        return text
     source = f"for {flops.model_name} ({flops.convention})" if flops.model_name else "as given"
     text = f"FLOPs: {amount}, {source}."
     if flops.model_from_shapes:
@@ -105,10 +112,11 @@ def _other_utilisations(document: Document) -> Iterator[str]:
         yield f"MFU {percent(document.job.mfu)} for the whole job"
     if document.mfu_palm is not None and percent(document.mfu_palm) != percent(mfu):
         yield f"MFU {percent(document.mfu_palm)} by the palm convention"
-    if document.mfu_of_sustained and peak.sustained_tflops != peak.peak_tflops:
+    if document.mfu_of_sustained and document.points("matmul.sustained") >= 0.05:
         source = _SUSTAINED_SOURCES[peak.sustained_source or "given"]
         rate = f"{peak.sustained_tflops:.0f} TFLOP/s"
-        yield f"MFU {percent(document.mfu_of_sustained)} against the {rate} {source}"
+        least = "at least " * document.flops.is_lower_bound
+        yield f"MFU {least}{percent(document.mfu_of_sustained)} of the {rate} {source}"
 
 
 def observations(document: Document) -> Iterator[str]:
@@ -138,7 +146,9 @@ def observations(document: Document) -> Iterator[str]:
 def _overlap(document: Document) -> Iterator[str]:
     hidden = sum(gpu.comm_overlapped_ns for gpu in document.gpus)
     total = hidden + sum(gpu.time_ns.comm_exposed for gpu in document.gpus)
-    if total:
+    if total and not hidden:
+        yield "Compute hides none of the communication."
+    elif total:
         periods = sum(gpu.steps or 1 for gpu in document.gpus)
         main = max(document.collectives, key=lambda each: each.hidden_ms).kind.replace("_", "-")
         mostly = f", mostly {main}" * (hidden > 0 and main != "unknown")
@@ -152,9 +162,10 @@ def _low_precision(document: Document) -> Iterator[str]:
     credit = -sum(min(0, kernel.rows.get("matmul.precision", 0)) for kernel in document.kernels)
     if credit >= 0.1:
         casts = document.points("memory_bound.quantisation")
+        cost = f"cost {casts:.1f}" if casts >= 0.05 else "are fused into other kernels, or unknown"
         yield (
             f"Matmuls in a faster precision than {document.hardware.precision} gain {credit:.1f} "
-            f"points, and kernels known to be their casts cost {casts:.1f}."
+            f"points. Their casts {cost}."
         )
 
 
