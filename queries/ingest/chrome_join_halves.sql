@@ -6,7 +6,8 @@ FROM (
     WITH nested AS (
         SELECT
             rowid AS id, pid, lane, half, start_ns,
-            sum(half) OVER (PARTITION BY pid, lane ORDER BY start_ns, rowid) + (half < 0)::INT AS depth
+            sum(half) OVER (PARTITION BY pid, lane ORDER BY start_ns, rowid)
+                + (half < 0)::INT AS depth
         FROM staged_event
         WHERE half <> 0
     )

@@ -51,7 +51,8 @@ SELECT
     "External id" AS external_id,
     bytes,
     try_cast(grid[1]::DOUBLE * grid[2] * grid[3] AS BIGINT) AS blocks,
-    CASE WHEN isfinite("est. achieved occupancy %") THEN "est. achieved occupancy %" END AS occupancy,
+    CASE WHEN isfinite("est. achieved occupancy %") THEN "est. achieved occupancy %" END
+        AS occupancy,
     "Ev Idx" AS ordinal,
     CASE WHEN "Sequence number" >= 0 THEN "Sequence number" END AS sequence,
     CASE WHEN "Input Dims"::VARCHAR LIKE '[%' THEN "Input Dims"::VARCHAR END AS dims,
@@ -103,7 +104,7 @@ FROM (SELECT DISTINCT category, name, on_gpu FROM staged_batch)
 ANTI JOIN staged_name USING (category, name);
 
 INSERT INTO staged_shape
-SELECT *, shape_content_id(dims, types, scalars)
+SELECT *, shape_content_id(plain_dims(dims), types, scalars)
 FROM (
     SELECT dims, types, scalars FROM staged_batch WHERE dims IS NOT NULL
     EXCEPT

@@ -2,7 +2,7 @@
 
 CREATE TEMP TABLE staged_owner AS
 SELECT unnest(
-    from_json($owners, '[{"process_id":"BIGINT","on_gpu":"BOOLEAN","rank":"INTEGER","pid":"BIGINT"}]'),
+    from_json($owners, '[{"process_id": "INT8", "on_gpu": "BOOL", "rank": "INT", "pid": "INT8"}]'),
     max_depth := 2
 );
 
@@ -41,6 +41,8 @@ JOIN staged_owner AS owner
 
 INSERT INTO label SELECT DISTINCT name_id, text FROM staged_name ANTI JOIN label USING (name_id);
 
-INSERT INTO shape BY NAME FROM staged_shape ANTI JOIN shape USING (shape_id);
+INSERT INTO shape
+SELECT DISTINCT shape_id, plain_dims(dims), types, scalars
+FROM staged_shape ANTI JOIN shape USING (shape_id);
 
 INSERT INTO message SELECT DISTINCT * FROM staged_message ANTI JOIN message USING (message_id);

@@ -10,10 +10,14 @@ CREATE TEMP MACRO IF NOT EXISTS micros_to_ns(micros) AS
 CREATE TEMP MACRO IF NOT EXISTS track_number(id) AS
     coalesce(try_cast(id AS BIGINT), -(hash(id) >> 2)::BIGINT);
 
+-- Programs that rewrite a trace can turn a size into "4" or 4.0.
+CREATE TEMP MACRO IF NOT EXISTS plain_dims(dims) AS
+    regexp_replace(dims, '"(\d+)"|\.0\b', '\1', 'g');
+
 -- Bytes in an element of a collective's dtype.
 CREATE TEMP MACRO IF NOT EXISTS element_bytes(dtype) AS
     CASE
-        WHEN dtype IN ('Byte', 'Char', 'Bool') OR dtype LIKE 'Float8%' OR dtype LIKE 'Float4%' THEN 1
+        WHEN dtype IN ('Byte', 'Char', 'Bool') OR regexp_matches(dtype, '^Float[48]_') THEN 1
         WHEN dtype IN ('Half', 'BFloat16', 'Short', 'UInt16') THEN 2
         WHEN dtype IN ('Float', 'Int', 'UInt32', 'ComplexHalf') THEN 4
         WHEN dtype IN ('Double', 'Long', 'UInt64', 'ComplexFloat') THEN 8

@@ -6,7 +6,8 @@ SET start_ns = NULL
 WHERE process_id BETWEEN $first AND $last AND start_ns = 0 AND (
     end_ns = 0
     OR (
-        SELECT min(start_ns) FROM activity WHERE process_id BETWEEN $first AND $last AND start_ns > 0
+        SELECT min(start_ns) FROM activity
+        WHERE process_id BETWEEN $first AND $last AND start_ns > 0
     ) > 1e9
     OR EXISTS (
         FROM host_call AS launch

@@ -70,15 +70,29 @@ FROM staged_call AS call
 JOIN staged_process ON host_key = process_key(global_tid)
 JOIN staged_name AS name ON source = 'call' AND name.string_id IS NOT DISTINCT FROM call.string_id;
 
-CREATE OR REPLACE TEMP MACRO nccl_message(name, payload) AS
-    CASE WHEN name ^@ 'nccl' AND regexp_full_match(
-        name, 'nccl(AllReduce|AllGather|ReduceScatter|Broadcast|Bcast|Reduce|Send|Recv|All[tT]oAllv?|Gather|Scatter)'
-    ) THEN {
-        collective: name,
-        payload_bytes: try_cast(payload ->> 'Message size [bytes]' AS BIGINT),
-        group_name: payload ->> 'NCCL communicator ID',
-        peer: try_cast(payload ->> 'Peer rank' AS INTEGER)
-    } END;
+CREATE TEMP TABLE staged_message AS
+SELECT
+    name AS collective,
+    payload,
+    try_cast(payload ->> 'Message size [bytes]' AS BIGINT) AS payload_bytes,
+    payload ->> 'NCCL communicator ID' AS group_name,
+    size AS group_size,
+    try_cast(payload ->> 'Peer rank' AS INTEGER) AS peer,
+    content_id(to_json((collective, payload_bytes, group_name, group_size, peer))) AS message_id
+FROM (SELECT DISTINCT name, payload FROM staged_range WHERE name ^@ 'nccl')
+LEFT JOIN (
+    SELECT name AS communicator, max(size) AS size
+    FROM process_group SEMI JOIN staged_process USING (process_id)
+    GROUP BY ALL
+) ON communicator = (payload ->> 'NCCL communicator ID')
+WHERE regexp_full_match(
+    name, 'nccl((All)?(Reduce|Gather)|(Reduce)?Scatter|Broadcast|Bcast|Send|Recv|All[tT]oAllv?)'
+);
+
+CREATE TEMP TABLE staged_shape AS
+SELECT shape_content_id(dims, NULL, NULL) AS shape_id, dims
+FROM (SELECT DISTINCT dims FROM staged_range)
+WHERE json_valid(dims);
 
 INSERT INTO host_range
 WITH meaning AS (
@@ -99,17 +113,15 @@ SELECT
         WHEN is_operator OR sequence IS NOT NULL OR has_suffix AND could_be_operator THEN 'operator'
         ELSE 'annotation'
     END,
-    name_id, start_ns, end_ns, ordinal, sequence, shape_id,
-    content_id(to_json(nccl_message(name, payload)))
-FROM staged_range
+    name_id, start_ns, end_ns, ordinal, sequence, shape_id, message_id
+FROM staged_range AS nvtx
 JOIN meaning USING (name)
-LEFT JOIN (
-    SELECT dims, shape_content_id(dims, NULL, NULL) AS shape_id
-    FROM (SELECT DISTINCT dims FROM staged_range)
-    WHERE json_valid(dims)
-) USING (dims)
+LEFT JOIN staged_shape USING (dims)
+LEFT JOIN staged_message AS described
+    ON collective = nvtx.name AND described.payload IS NOT DISTINCT FROM nvtx.payload
 UNION ALL
-SELECT process_id, global_tid & 16777215, 'overhead', name_id, start_ns, end_ns, NULL, NULL, NULL, NULL
+SELECT
+    process_id, global_tid & 16777215, 'overhead', name_id, start_ns, end_ns, NULL, NULL, NULL, NULL
 FROM staged_overhead AS overhead
 JOIN staged_process ON host_key = process_key(global_tid)
 JOIN staged_name AS name ON source = 'overhead' AND name.string_id = overhead.string_id;
@@ -123,18 +135,7 @@ FROM (
 ) AS new
 ANTI JOIN label ON label.text = new.name;
 
-INSERT INTO shape (shape_id, dims)
-FROM (
-    SELECT shape_content_id(dims, NULL, NULL) AS shape_id, dims
-    FROM (SELECT DISTINCT dims FROM staged_range)
-    WHERE json_valid(dims)
-)
-ANTI JOIN shape USING (shape_id);
+INSERT INTO shape BY NAME FROM staged_shape ANTI JOIN shape USING (shape_id);
 
 INSERT INTO message BY NAME
-FROM (
-    SELECT content_id(to_json(message)) AS message_id, unnest(message)
-    FROM (SELECT DISTINCT nccl_message(name, payload) AS message FROM staged_range)
-    WHERE message IS NOT NULL
-)
-ANTI JOIN message USING (message_id);
+SELECT DISTINCT * EXCLUDE (payload) FROM staged_message ANTI JOIN message USING (message_id);

@@ -15,3 +15,5 @@ DROP TABLE IF EXISTS staged_string;
 DROP TABLE IF EXISTS staged_range;
 DROP TABLE IF EXISTS staged_name;
 DROP TABLE IF EXISTS staged_transfer;
+DROP TABLE IF EXISTS staged_shape;
+DROP TABLE IF EXISTS staged_message;

@@ -13,7 +13,8 @@ WHERE process_id BETWEEN $first AND $last
 
 DELETE FROM host_range
 WHERE process_id BETWEEN $first AND $last
-    AND (start_ns IS NULL OR end_ns < start_ns OR process_id NOT IN (SELECT process_id FROM device));
+    AND (start_ns IS NULL OR end_ns < start_ns
+        OR process_id NOT IN (SELECT process_id FROM device));
 
 DELETE FROM gpu_metric
 WHERE process_id BETWEEN $first AND $last AND process_id NOT IN (SELECT process_id FROM device);

@@ -88,6 +88,7 @@ FORMS = {
     "numbers as strings": trace_text(
         [as_strings(event) for event in EVENTS], deviceProperties=[as_strings(H100)]
     ),
+    "sizes rewritten": TEXT.replace(b"[4, 8]", b'["4", 8.0]'),
     "reversed, metadata last": json.dumps(
         {"traceEvents": EVENTS[::-1], "deviceProperties": [H100]}, indent=4
     ).encode(),

@@ -113,8 +113,8 @@ def test_nccl_payloads_give_ranks_and_messages(store):
         (20, 4, 8),
     ]
     assert store.rows(
-        "SELECT correlation, collective, payload_bytes, peer, group_name, size FROM activity "
-        "JOIN message USING (message_id) JOIN process_group USING (process_id)"
+        "SELECT correlation, collective, payload_bytes, peer, group_name, group_size FROM activity "
+        "JOIN message USING (message_id)"
     ) == [(1, "ncclSend", 64, 1, str(2**64 - 1), 8)]
 
 
