@@ -1,5 +1,6 @@
 """Runs the files in queries/. Values reach SQL only as bound parameters."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -10,20 +11,29 @@ from typing import Any, TypeVar
 import duckdb
 import msgspec
 
+from traceutil.errors import InputError
+
 Connection = duckdb.DuckDBPyConnection
 T = TypeVar("T")
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries queries/ inside the package; a checkout keeps it at the top.
 QUERIES = next(p for p in (_PACKAGE / "queries", _PACKAGE.parents[1] / "queries") if p.is_dir())
+_DISK_FULL = re.compile("No space left|quota exceeded|File too large|max_temp_directory_size")
+# A commit that fails for want of memory has a type of its own, so the text is the only sign.
+_OUT_OF_MEMORY = re.compile("Out of Memory Error|failed to pin block|could not allocate block")
+
+
+class OutOfMemoryError(InputError):
+    pass
 
 
 @contextmanager
 def database(memory_limit: int | None = None, threads: int | None = None) -> Iterator[Connection]:
     """An empty store in memory, which spills to a temporary folder and downloads nothing."""
-    with TemporaryDirectory(prefix="traceutil-") as spill:
+    with scratch_folder() as spill:
         config: dict[str, Any] = {
-            "temp_directory": spill,
+            "temp_directory": str(spill),
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
         }
@@ -34,7 +44,55 @@ def database(memory_limit: int | None = None, threads: int | None = None) -> Ite
         with duckdb.connect(config=config) as con:
             run(con, "store/setup")
             run(con, "store/schema")
-            yield con
+            with _explaining_failures(con):
+                yield con
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    try:
+        folder = TemporaryDirectory(prefix="traceutil-")
+    except OSError as error:
+        raise InputError(f"Cannot make a temporary folder: {error}. Check TMPDIR.") from None
+    with folder:
+        yield Path(folder.name).absolute()
+
+
+@contextmanager
+def _explaining_failures(con: Connection) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        con.interrupt()
+        raise
+    except RuntimeError as error:
+        if "Query interrupted" not in str(error):  # how DuckDB reports Ctrl-C
+            raise
+        con.interrupt()
+        raise KeyboardInterrupt from None
+    except (duckdb.Error, OSError, MemoryError) as error:
+        if is_disk_full(error):
+            raise InputError(
+                "The temporary folder is full. Point TMPDIR at a disk with more room."
+            ) from error
+        if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
+            raise OutOfMemoryError(
+                "Out of memory. Raise --memory-limit, lower --jobs, or use a larger machine."
+            ) from error
+        raise
+
+
+def is_disk_full(error: Exception) -> bool:
+    return bool(_DISK_FULL.search(str(error)))
+
+
+def literal(text: str | Path) -> str:
+    """For ATTACH and COPY, which take no parameters."""
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 @cache

@@ -1,0 +1,50 @@
+"""The benchmark's inputs, each made once from the real traces or by the simulator."""
+
+import shutil
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from benchmarks.repeat import nest_ranges, repeat_chrome, repeat_nsys
+from fixtures.kineto import write_kineto
+from fixtures.training import training_run
+from fixtures.transformer import Model
+
+TRACES = Path(__file__).resolve().parents[2] / "shared" / "traces"
+STRAGGLER = 37
+
+_NANOGPT = TRACES / "torch" / "nanogpt_h100_overlap_after.json.gz"
+_WITH_STACK = TRACES / "torch" / "resnet_mi300_checkpointing.json.gz"
+_VIT = TRACES / "nsys" / "vit_h100_ddp2_fp16.sqlite"
+
+
+def _nested(copies: int, destination: Path) -> None:
+    repeat_nsys(_VIT, copies, destination)
+    nest_ranges(destination, depth=200, calls_a_nest=100)
+
+
+def _ranks(count: int, destination: Path) -> None:
+    run = training_run(ranks=count, steps=4, model=Model(layers=4), slowdown={STRAGGLER: 1.3})
+    write_kineto(run.timeline, destination, compress=True)
+
+
+_MAKERS: dict[str, Callable[[Path], None]] = {
+    **{f"nanogpt_x{n}.json": partial(repeat_chrome, _NANOGPT, n) for n in (24, 240)},
+    **{f"vit_x{n}.sqlite": partial(repeat_nsys, _VIT, n) for n in (30, 300)},
+    **{f"stacks_x{n}.json": partial(repeat_chrome, _WITH_STACK, n) for n in (4, 16)},
+    **{f"nested_x{n}.sqlite": partial(_nested, n) for n in (2, 8)},
+    **{f"ranks_{n}": partial(_ranks, n) for n in (64, 256, 1024)},
+}
+
+
+def made(name: str, folder: Path) -> Path:
+    """The input of that name in the folder, which is made if it is not there."""
+    path = folder / name
+    if not path.exists():
+        draft = folder / ".draft"
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir(parents=True)
+        _MAKERS[name](draft / name)
+        (draft / name).rename(path)
+        draft.rmdir()
+    return path

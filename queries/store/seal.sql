@@ -1,0 +1,3 @@
+-- From here on, this connection can touch no file outside $folder.
+SET allowed_directories = [$folder];
+SET enable_external_access = false;

@@ -1,0 +1,5 @@
+-- The base tables of one database. This binds no view, unlike duckdb_columns().
+SELECT table_name AS name, sql AS definition
+FROM duckdb_tables()
+WHERE database_name = $database AND schema_name = 'main'
+ORDER BY name;
