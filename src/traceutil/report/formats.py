@@ -26,6 +26,10 @@ def attribution(document: doc.Document, form: str, view: str | None = None) -> O
             return to_json(document)
         case "csv":
             return _attribution_csv(document, view)
+        case "html":
+            from traceutil.report.html.attribution import attribution_html
+
+            return attribution_html(document)
     raise InputError(f"Unknown format {form!r}. Use table, json, csv, markdown or html.")
 
 

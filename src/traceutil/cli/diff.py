@@ -1,0 +1,93 @@
+"""traceutil diff: what changed between two runs."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from traceutil.cli import common
+from traceutil.cli.attribute import check_mfu
+from traceutil.cli.options import with_settings
+from traceutil.cli.output import emit, warn
+from traceutil.cli.run_flags import with_run_options
+from traceutil.errors import InputError
+from traceutil.files import check_destination
+from traceutil.run_options import RunOptions
+from traceutil.settings import Settings
+
+if TYPE_CHECKING:
+    from traceutil.comparison.records import Difference
+
+_SIDE = "A trace, folder, quoted glob, store or saved JSON result."
+_OWN = "A TOML file of settings for {} alone; it overrides the flags."
+
+
+@with_run_options
+@with_settings(without=("gpu_hour_cost", "run_length", "logged_step_ms", "phase_pattern"))
+def diff(
+    before: Annotated[str, typer.Argument(metavar="BEFORE", help=_SIDE, show_default=False)],
+    after: Annotated[str, typer.Argument(metavar="AFTER", help="Likewise.", show_default=False)],
+    settings: Settings,
+    options: RunOptions,
+    output_format: common.ReportFormatOption = common.ReportFormat.TABLE,
+    output: common.Output = None,
+    before_config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help=_OWN.format("BEFORE"))
+    ] = None,
+    after_config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help=_OWN.format("AFTER"))
+    ] = None,
+    fail_under_mfu: Annotated[
+        float | None,
+        typer.Option(metavar="PERCENT", min=0, help="Exit with 1 if AFTER's MFU is below this."),
+    ] = None,
+    fail_if_slower: Annotated[
+        str | None,
+        typer.Option(metavar="PERCENT", help="Exit with 1 if the step grew by more than this."),
+    ] = None,
+) -> None:
+    """Explain the change in step time and MFU between two runs."""
+    from traceutil.comparison.sides import Source, compare_sources, own_settings
+    from traceutil.report.diff import diff_output, warnings_of
+
+    allowed = None if fail_if_slower is None else _percentage(fail_if_slower)
+    first = Source("BEFORE", [before], own_settings(settings, before_config))
+    second = Source("AFTER", [after], own_settings(settings, after_config))
+    if output:
+        inputs = [*first.input_files(), *second.input_files(), *settings.input_files()]
+        check_destination(output, inputs)
+
+    compared = compare_sources(first, second, options)
+    for warning in warnings_of(compared.difference):
+        warn(warning.message)
+    is_synthetic = compared.before.synthetic or compared.after.synthetic
+    if is_synthetic and output_format is common.ReportFormat.CSV:
+        warn("This compares a synthetic trace.")
+    emit(diff_output(compared, output_format), output)
+
+    is_too_slow = allowed is not None and _report_slowdown(compared.difference, allowed)
+    if fail_under_mfu is not None:
+        check_mfu(compared.after.mfu, fail_under_mfu)
+    if is_too_slow:
+        raise typer.Exit(1)
+
+
+def _percentage(text: str) -> float:
+    try:
+        value = float(text.strip().removesuffix("%"))
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < math.inf:
+        raise InputError(f"--fail-if-slower is {text!r}. Give a percentage, such as 5 or 2.5%.")
+    return value
+
+
+def _report_slowdown(difference: "Difference", allowed: float) -> bool:
+    """Says so, and returns True, if the step grew by more than `allowed` percent."""
+    growth = difference.step_ms.percent
+    if difference.verdict == "no_change" or growth <= allowed:
+        return False
+    noise = " That is within noise: capture more steps." * (difference.verdict == "within_noise")
+    typer.echo(f"The step is {growth:.2f}% slower, over the {allowed:g}% allowed.{noise}", err=True)
+    return True

@@ -1,0 +1,1 @@
+"""Compares two results. Not named `diff`, which would hide the function `traceutil.diff`."""

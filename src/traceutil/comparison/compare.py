@@ -1,0 +1,131 @@
+"""From two results to their difference."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from traceutil.comparison import kernels, records
+from traceutil.comparison.causes import find_causes, hides_kernels
+from traceutil.comparison.mfu import MfuShares
+from traceutil.comparison.noise import noise_ms
+from traceutil.comparison.rows import counts_alike, needed_merges, row_changes
+from traceutil.document import Document, Notice
+
+_ROUNDING_MS = 1e-6
+_SAME_WORK = 0.02
+
+
+@dataclass(frozen=True)
+class Compared:
+    difference: records.Difference
+    before: Document
+    after: Document
+
+
+def compare(before: Document, after: Document, notes: Sequence[Notice] = ()) -> Compared:
+    """Both results must have steps."""
+    merges = needed_merges(before, after)
+    rows = row_changes(before, after, merges)
+    delta = after.period_ms - before.period_ms
+    noise = noise_ms(*([step.ms for step in side.by_step] for side in (before, after)))
+    verdict = _verdict(delta, noise, rows)
+    difference = records.Difference(
+        verdict=verdict,
+        step_ms=records.StepChange(
+            before.period_ms, after.period_ms, delta, 100 * delta / before.period_ms
+        ),
+        noise_ms=noise,
+        mfu=records.MfuChange(before.mfu, after.mfu, MfuShares(before, after).whole),
+        causes=[] if verdict == "no_change" else find_causes(before, after, rows),
+        scaling=_scaling(before, after),
+        rows=rows,
+        kinds=kernels.by_kind(before, after),
+        kernels=kernels.by_name(before, after),
+        warnings=[*notes, *_mismatches(before, after), *(merge.notice for merge in merges)],
+        before=_side(before),
+        after=_side(after),
+    )
+    return Compared(difference, before, after)
+
+
+def _verdict(delta: float, noise: float | None, rows: list[records.RowChange]) -> records.Verdict:
+    if all(abs(change) < _ROUNDING_MS for change in (delta, *(row.delta_ms for row in rows))):
+        return "no_change"
+    if abs(delta) <= max(noise or 0, _ROUNDING_MS):
+        return "within_noise"
+    return "slower" if delta > 0 else "faster"
+
+
+def _side(document: Document) -> records.Side:
+    return records.Side(*(getattr(document, name) for name in records.Side.__struct_fields__))
+
+
+def _job_flops(document: Document) -> float | None:
+    """Model FLOPs of a step, taking the GPUs that were not captured to do like work."""
+    if not document.flops.model:
+        return None
+    return document.flops.model / sum(gpu.steps or 1 for gpu in document.gpus) * document.job.gpus
+
+
+def _work_ratio(before: Document, after: Document) -> float | None:
+    old, new = _job_flops(before), _job_flops(after)
+    return new / old if old and new and counts_alike(before.flops, after.flops) else None
+
+
+def _scaling(before: Document, after: Document) -> records.Scaling | None:
+    if before.job.gpus == after.job.gpus:
+        return None
+    growth = after.job.gpus / before.job.gpus
+    weak = 100 * before.period_ms / after.period_ms
+    work = _work_ratio(before, after)
+    return records.Scaling(
+        before_gpus=before.job.gpus,
+        after_gpus=after.job.gpus,
+        kind=None if work is None else _scaling_kind(work, growth),
+        efficiency_percent=None if work is None else weak * work / growth,
+        weak_percent=weak,
+        strong_percent=weak / growth,
+    )
+
+
+def _scaling_kind(work: float, growth: float) -> Literal["weak", "strong", "mixed"]:
+    if math.isclose(work, 1, rel_tol=_SAME_WORK):
+        return "strong"
+    return "weak" if math.isclose(work, growth, rel_tol=_SAME_WORK) else "mixed"
+
+
+def _mismatches(before: Document, after: Document) -> Iterator[Notice]:
+    old, new = before.hardware, after.hardware
+    if (old.gpu, old.peak_tflops) != (new.gpu, new.peak_tflops):
+        what = "peaks" if old.gpu == new.gpu else "GPUs"
+        yield Notice(
+            "different_gpus",
+            f"The {what} differ: {_gpu(before)}, then {_gpu(after)}. Useful time moves with the "
+            "peak, so a shorter step can have a lower MFU.",
+        )
+    work = _work_ratio(before, after)
+    if work and before.job.gpus == after.job.gpus and abs(work - 1) > _SAME_WORK:
+        yield Notice(
+            "different_work",
+            f"A step of AFTER counts {work:.2f}× the FLOPs of one of BEFORE, so compare MFU "
+            "rather than step time.",
+        )
+    for label, side, other in (("BEFORE", before, after), ("AFTER", after, before)):
+        if other.job.is_size_known and not side.job.is_size_known:
+            yield Notice(
+                "job_size_unknown",
+                f"{label} communicates, and does not say how large its job is. If it is over "
+                f"{side.job.gpus}, set gpus in --{label.lower()}-config for scaling efficiency.",
+            )
+    if hides_kernels(before) != hides_kernels(after):
+        yield Notice(
+            "graph_on_one_side",
+            "One side's kernels are hidden in CUDA graphs, so their time moves between rows.",
+        )
+
+
+def _gpu(document: Document) -> str:
+    peak = document.hardware
+    rate = f"{peak.peak_tflops:g} TFLOP/s" if peak.peak_tflops else "peak unknown"
+    return f"{peak.gpu or 'an unnamed GPU'} ({rate})"

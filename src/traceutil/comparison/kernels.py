@@ -1,0 +1,84 @@
+"""Splits a change over kernels: by name, and by kind for those that replace each other."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+from traceutil.comparison.mfu import MfuShares
+from traceutil.comparison.records import KernelChange
+from traceutil.document import Document, Kernel, is_under
+
+_FAMILIES = {
+    "tensor_core": "matmul",
+    "other_matmul": "matmul",
+    "comm_exposed": "comm",
+    "copy_exposed": "copy",
+}
+
+
+def family(owner: str) -> str:
+    """The top-level ledger row that an owner's time goes to."""
+    return _FAMILIES.get(owner, owner)
+
+
+def owned_ms(kernels: Iterable[Kernel]) -> float:
+    return sum(kernel.ms_per_step for kernel in kernels)
+
+
+def calls(kernels: Iterable[Kernel]) -> float:
+    return sum(kernel.calls_per_step for kernel in kernels)
+
+
+def grouped(kernels: Iterable[Kernel], key: Callable[[Kernel], str]) -> dict[str, list[Kernel]]:
+    groups = defaultdict(list)
+    for kernel in kernels:
+        groups[key(kernel)].append(kernel)
+    return groups
+
+
+def by_name(before: Document, after: Document) -> list[KernelChange]:
+    # Profilers spell a full name differently, but agree on the short one.
+    return _changes(before, after, lambda kernel: kernel.short_name)
+
+
+def by_kind(before: Document, after: Document) -> list[KernelChange]:
+    return _changes(before, after, lambda kernel: f"{family(kernel.owner)}.{kernel.kind}")
+
+
+def _changes(before: Document, after: Document, key: Callable[[Kernel], str]) -> list[KernelChange]:
+    shares = MfuShares(before, after)
+    first, second = grouped(before.kernels, key), grouped(after.kernels, key)
+    changes = [
+        _change(name, first.get(name, []), second.get(name, []), shares)
+        for name in {*first, *second}
+    ]
+    idle = [_idle_ms(side) for side in (before, after)]
+    changes.append(_remainder("idle", idle, shares))
+    changes.sort(key=lambda change: (-abs(change.delta_ms), change.name))
+    rest = [side.period_ms - owned_ms(side.kernels) - _idle_ms(side) for side in (before, after)]
+    return [*changes, _remainder("rest", rest, shares)]
+
+
+def _change(name: str, old: list[Kernel], new: list[Kernel], shares: MfuShares) -> KernelChange:
+    largest = max([*new, *old], key=lambda kernel: kernel.ms_per_step)
+    delta = owned_ms(new) - owned_ms(old)
+    return KernelChange(
+        name=name,
+        owner=largest.owner,
+        kind=largest.kind,
+        before_ms=owned_ms(old),
+        after_ms=owned_ms(new),
+        delta_ms=delta,
+        delta_mfu=shares.of(delta),
+        before_calls=calls(old),
+        after_calls=calls(new),
+    )
+
+
+def _remainder(owner: str, ms: Sequence[float], shares: MfuShares) -> KernelChange:
+    old, new = ms
+    delta_mfu = shares.of(new - old, with_work=owner == "rest")
+    return KernelChange(f"({owner})", owner, owner, old, new, new - old, delta_mfu, 0, 0)
+
+
+def _idle_ms(document: Document) -> float:
+    return sum(row.ms_per_step for row in document.ledger if is_under(row.id, "idle"))

@@ -1,0 +1,243 @@
+"""A comparison in words and tables: the verdict, its causes, and the splits that sum to it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from traceutil.comparison.causes import signed
+from traceutil.comparison.compare import Compared
+from traceutil.comparison.records import Cause, Difference, KernelChange, RowChange, Scaling
+from traceutil.comparison.rows import MERGED
+from traceutil.document import Notice
+from traceutil.errors import InputError
+from traceutil.report import summary
+from traceutil.report.formats import Output, records_csv, to_json
+from traceutil.report.tables import Column, Page, Paragraph, Row, Table, to_markdown
+from traceutil.wording import figure, row_title
+
+Change = RowChange | KernelChange
+
+_MOST_CAUSES = 4
+_NOISE_MARK = " ~"
+
+
+def diff_output(compared: Compared, form: str) -> Output:
+    match form:
+        case "table":
+            return diff_page(compared)
+        case "markdown":
+            return to_markdown(diff_page(compared, with_warnings=True))
+        case "json":
+            return to_json(compared.difference)
+        case "csv":
+            return records_csv(compared.difference.rows, RowChange)
+        case "html":
+            from traceutil.report.html.diff import diff_html
+
+            return diff_html(compared)
+    raise InputError(f"Unknown format {form!r}. Use table, json, csv, markdown or html.")
+
+
+def diff_page(compared: Compared, *, with_warnings: bool = False) -> Page:
+    difference = compared.difference
+    page: list[Paragraph | Table] = [
+        Paragraph(f"Before: {summary.subject(compared.before)}"),
+        Paragraph(f"After: {summary.subject(compared.after)}", tight=True),
+        Paragraph(headline(difference), "bold"),
+        *(Paragraph(line, tight=True) for line in context(compared)),
+    ]
+    for number, cause in enumerate(main_causes(difference), 1):
+        title = f"{number}. {cause.title}: {signed(cause.delta_ms)} ms"
+        page += [
+            Paragraph(title, "bold", tight=number > 1),
+            Paragraph(cause.explanation, indent=1, tight=True),
+        ]
+    if difference.verdict != "no_change":
+        page += [
+            rows_table(difference),
+            kinds_table(difference, 6),
+            kernels_table(difference, 8),
+            Paragraph(legend(difference), "dim"),
+        ]
+    if with_warnings:
+        page += [Paragraph(f"Warning: {w.message}", bullet="-") for w in warnings_of(difference)]
+    return page
+
+
+def warnings_of(difference: Difference) -> list[Notice]:
+    before, after = difference.before.warnings, difference.after.warnings
+    sides = {
+        "Both sides": [warning for warning in before if warning in after],
+        "BEFORE": [warning for warning in before if warning not in after],
+        "AFTER": [warning for warning in after if warning not in before],
+    }
+    own = (Notice(w.code, f"{label}: {w.message}") for label, side in sides.items() for w in side)
+    return [*difference.warnings, *own]
+
+
+def verdict_text(difference: Difference) -> str:
+    step = difference.step_ms
+    if difference.verdict == "no_change":
+        return "No change"
+    if difference.verdict == "within_noise":
+        return "No change in step time: within noise"
+    ratio = max(step.before / step.after, step.after / step.before)
+    if ratio >= 2:
+        return f"Steps are {ratio:.1f}× {difference.verdict}"
+    change = summary.percent(abs(step.percent))
+    return f"Steps take {change} {'longer' if step.delta > 0 else 'less time'}"
+
+
+def headline(difference: Difference) -> str:
+    text = verdict_text(difference)
+    if difference.verdict in ("faster", "slower") and (causes := main_causes(difference)):
+        title = causes[0].title
+        if not title[1:2].isupper():  # an acronym
+            title = title[:1].lower() + title[1:]
+        is_most = causes[0].delta_ms / difference.step_ms.delta >= 0.5
+        return f"{text}, {'mainly in' if is_most else 'led by'} {title}"
+    return text
+
+
+def main_causes(difference: Difference) -> list[Cause]:
+    """Within noise, these are the large changes that cancel each other."""
+    step = difference.step_ms
+    least = max(0.05 * abs(step.delta), 0.005 * min(step.before, step.after))
+    if difference.verdict == "within_noise":
+        least = max(2 * (difference.noise_ms or 0), 0.02 * step.before)
+    large = [cause for cause in difference.causes if abs(cause.delta_ms) >= least]
+    if difference.verdict == "within_noise":
+        return large[:_MOST_CAUSES]
+    others = sorted(large, key=lambda cause: -abs(cause.delta_ms))
+    return list(dict.fromkeys([*difference.causes[:1], *others]))[:_MOST_CAUSES]
+
+
+def context(compared: Compared) -> Iterator[str]:
+    difference = compared.difference
+    step = difference.step_ms
+    yield (
+        f"Step: {figure(step.before)} → {figure(step.after)} ms ({signed(step.delta)} ms); "
+        f"{noise_text(difference)}."
+    )
+    delta = difference.mfu.delta
+    points = "" if delta is None else f" ({signed(delta)} points)"
+    yield f"MFU: {' → '.join(mfu_texts(compared))}{points}."
+    if difference.scaling:
+        yield scaling_text(difference.scaling)
+
+
+def noise_text(difference: Difference) -> str:
+    if difference.noise_ms is None:
+        return "the noise is unknown, as it takes two timed steps a side"
+    return f"step-to-step noise explains up to ±{figure(difference.noise_ms)} ms"
+
+
+def mfu_texts(compared: Compared) -> list[str]:
+    sides = (compared.before, compared.after)
+    return [summary.mfu_text(side).removeprefix("MFU ") for side in sides]
+
+
+def scaling_text(scaling: Scaling) -> str:
+    start = f"Scaling efficiency from {scaling.before_gpus} to {scaling.after_gpus} GPUs"
+    weak = f"{scaling.weak_percent:.1f}% if each GPU does the same work as before (weak)"
+    if scaling.efficiency_percent is None:
+        strong = f"{scaling.strong_percent:.1f}% if the whole job does (strong)"
+        return f"{start}: {weak}, or {strong}. Like FLOP counts on both sides would tell which."
+    text = f"{start}: {scaling.efficiency_percent:.1f}%, by FLOP/s a GPU ({scaling.kind} scaling)."
+    if scaling.kind == "strong":
+        # One --flops-per-step for both sides says this, perhaps by accident.
+        return f"{text} Both sides count the same FLOPs for the whole job; it is {weak}."
+    return text
+
+
+def legend(difference: Difference) -> str:
+    text = "Times are ms a step on one GPU, and each table sums to the whole change."
+    if difference.mfu.delta is not None:
+        text += " “MFU” is a line's share of the change in MFU, in points."
+    return text + " ~ marks a row within its own noise." * (difference.noise_ms is not None)
+
+
+def rows_table(difference: Difference, least_share: float = 0.005) -> Table:
+    """Leaves under their parents. One under `least_share` of all the movement is not named."""
+    families = defaultdict(list)
+    for row in difference.rows:
+        families[row.id.partition(".")[0]].append(row)
+    least = least_share * sum(abs(row.delta_ms) for row in difference.rows)
+    lines = []
+    for top, leaves in sorted(families.items(), key=lambda item: -abs(_delta(item[1]))):
+        has_useful = top == "matmul" and "useful" not in families
+        lines.append(_line("Matmuls" if has_useful else row_title(top), leaves, difference, "bold"))
+        shown = [leaf for leaf in leaves if abs(leaf.delta_ms) > least and leaf.id != top]
+        rest = [leaf for leaf in leaves if abs(leaf.delta_ms) <= least or leaf.id == top]
+        lines += [_line(_leaf_title(leaf), [leaf], difference, indent=1) for leaf in shown]
+        if shown and rest:
+            title = _leaf_title(rest[0]) if len(rest) == 1 else "smaller changes"
+            lines.append(_line(title, rest, difference, indent=1))
+    return _table("By ledger row", lines, difference.rows, difference)
+
+
+def _leaf_title(row: RowChange) -> str:
+    is_noise = row.noise_ms is not None and abs(row.delta_ms) <= row.noise_ms
+    title = row_title(row.id, row.before_points + row.after_points)
+    return ("rows compared as one" if row.id == MERGED else title) + _NOISE_MARK * is_noise
+
+
+def kinds_table(difference: Difference, top: int) -> Table:
+    return _largest("By kind of kernel", difference.kinds, top, difference, by_kind=True)
+
+
+def kernels_table(difference: Difference, top: int) -> Table:
+    return _largest("By kernel", difference.kernels, top, difference, by_kind=False)
+
+
+def _largest(
+    title: str, changes: list[KernelChange], top: int, difference: Difference, *, by_kind: bool
+) -> Table:
+    *named, remainder = changes
+    lines = [
+        _line(_kind_title(change) if by_kind else _kernel_title(change), [change], difference)
+        for change in named[:top]
+    ]
+    if rest := named[top:]:
+        lines.append(_line(f"the other {len(rest):,}", rest, difference))
+    if abs(remainder.delta_mfu or 0) >= 0.005 or abs(remainder.delta_ms) >= 0.001:
+        lines.append(_line("(change in FLOPs or peak)", [remainder], difference))
+    return _table(title, lines, changes, difference)
+
+
+def _kind_title(change: KernelChange) -> str:
+    if change.owner == "idle":
+        return change.name
+    is_copy = change.owner == "copy_exposed"
+    return f"copies: {row_title(change.name)}" if is_copy else change.kind.replace("_", " ")
+
+
+def _kernel_title(change: KernelChange) -> str:
+    if bool(change.before_calls) == bool(change.after_calls):
+        return change.name
+    return f"{'new' if change.after_calls else 'gone'}: {change.name}"
+
+
+def _delta(changes: Sequence[Change]) -> float:
+    return sum(change.delta_ms for change in changes)
+
+
+def _line(
+    title: str, changes: Sequence[Change], difference: Difference, style: str = "", indent: int = 0
+) -> Row:
+    shortest = min(difference.step_ms.before, difference.step_ms.after)
+    digits = 1 if shortest >= 100 else 2 if shortest >= 1 else 3
+    cells = [
+        title,
+        f"{sum(change.before_ms for change in changes):z,.{digits}f}",
+        f"{sum(change.after_ms for change in changes):z,.{digits}f}",
+        f"{_delta(changes):+z,.{digits}f}",
+    ]
+    if difference.mfu.delta is not None:
+        cells.append(f"{sum(change.delta_mfu or 0 for change in changes):+z.2f}")
+    return Row(cells, style, indent)
+
+
+def _table(title: str, lines: list[Row], whole: Sequence[Change], difference: Difference) -> Table:
+    headers = ["before", "after", "change", *["MFU"] * (difference.mfu.delta is not None)]
+    columns = [Column(title, shrinks=True), *(Column(header, right=True) for header in headers)]
+    return Table(columns, [*lines, _line("Step", whole, difference, "dim")])
