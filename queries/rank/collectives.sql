@@ -43,7 +43,9 @@ WITH kernel AS MATERIALIZED (
     SELECT activity_id, arg_min(kind, range_ns) AS kind,
         arg_min(in_bytes, range_ns) AS in_bytes, arg_min(out_bytes, range_ns) AS out_bytes,
         coalesce(
-            sum(payload_bytes) FILTER (collective NOT ILIKE '%recv%'), sum(payload_bytes)
+            -- A kernel's own message repeats that of a range. Sends and receives mirror each other.
+            sum(payload_bytes) FILTER (range_ns > dawn() AND collective NOT ILIKE '%recv%'),
+            sum(payload_bytes) FILTER (range_ns > dawn()), max(payload_bytes)
         )::BIGINT AS payload_bytes,
         arg_min(group_name, range_ns) AS group_name,
         arg_min(group_description, range_ns) AS group_description,

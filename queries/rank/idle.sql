@@ -3,11 +3,11 @@
 -- Stretches in which the host is doing something that has a row of its own.
 CREATE TABLE cause_span AS
 WITH activity AS (
-    SELECT process_id, thread, name_id, role, start_ns, end_ns, ordinal
+    SELECT process_id, thread, name_id, role, start_ns, end_ns, ordinal, kind = 'overhead' AS is_overhead
     FROM role_range
     WHERE role IN ('data_loading', 'checkpoint', 'compile', 'gc', 'profiler')
     UNION ALL
-    SELECT process_id, thread, name_id, role, start_ns, end_ns, NULL
+    SELECT process_id, thread, name_id, role, start_ns, end_ns, NULL, false
     FROM host_call JOIN call_role USING (name_id)
     WHERE role IN ('allocator', 'compile', 'profiler')
 ), cause AS MATERIALIZED (
@@ -17,6 +17,8 @@ WITH activity AS (
     JOIN label USING (name_id)
     -- A collection holds Python's lock and a flush the profiler's, whichever thread they run on.
     WHERE model_thread.thread IS NOT NULL OR role = 'gc' OR role = 'profiler' AND text ILIKE '%flush%'
+        -- Kineto does not say which thread loaded a module.
+        OR role = 'compile' AND is_overhead
 )
 SELECT row_number() OVER () AS id, span.lane, span.start_ns, span.end_ns, role, name_id
 FROM innermost(cause) span JOIN cause USING (range_id);

@@ -7,7 +7,7 @@ WITH class AS (
         regexp_matches(text, '(?i)loss|cross_?entropy|(embedding|indexing)_backward') AS is_loss
     FROM work_class JOIN label USING (name_id)
 ), unmarked AS (
-    SELECT gpu_id, name_id, start_ns, end_ns, is_loss,
+    SELECT gpu_id, name_id, start_ns, is_loss,
         is_model_work AND kind IN ('kernel', 'graph') AS is_kernel,
         (is_matmul(owner) OR kind = 'graph') AND phase != 'optimizer' AS is_matmul,
         phase = 'optimizer' OR updates_weights AS is_optimizer,
@@ -24,15 +24,14 @@ WITH class AS (
         count(CASE WHEN is_matmul THEN 1 END) OVER earlier AS matmuls,
         count(CASE WHEN is_optimizer THEN 1 END) OVER earlier AS optimizers,
         count(CASE WHEN is_loss THEN 1 END) OVER earlier AS losses,
-        count(CASE WHEN is_input THEN 1 END) OVER earlier AS inputs,
-        start_ns - max(CASE WHEN is_optimizer THEN end_ns END) OVER earlier AS since_optimizer_ns
+        count(CASE WHEN is_input THEN 1 END) OVER earlier AS inputs
     FROM unmarked
     WINDOW earlier AS (
         PARTITION BY gpu_id ORDER BY start_ns, name_id
         ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
     )
 )
-SELECT gpu_id, name_id, start_ns, since_optimizer_ns,
+SELECT gpu_id, name_id, start_ns,
     lead(start_ns) OVER by_name AS end_ns,
     lead(kernels) OVER by_name - kernels AS kernels,
     lead(matmuls) OVER by_name - matmuls AS matmuls,
@@ -46,11 +45,11 @@ WINDOW by_name AS (PARTITION BY gpu_id, name_id ORDER BY start_ns);
 -- The kernel whose recurrence is taken for the step, on each GPU that has one.
 CREATE TABLE period AS
 WITH candidate AS (
-    SELECT gpu_id, name_id, count(*) AS periods, median(since_optimizer_ns) AS since_optimizer_ns,
+    SELECT gpu_id, name_id, count(*) AS periods, sum(kernels) AS covered,
         min(start_ns) AS first_ns,
-        -- Nine periods in ten, as a loss scaler may skip an update.
         CASE
-            WHEN avg(has_optimizer::INTEGER) >= 0.9 THEN 1
+            -- A loss scaler may skip an update, and work launched before the capture has no phase.
+            WHEN count(*) FILTER (NOT has_optimizer) <= greatest(periods // 10, (periods >= 4)::INTEGER) THEN 1
             WHEN avg(has_loss::INTEGER) >= 0.9 THEN 2
             WHEN avg(has_input::INTEGER) >= 0.9 AND median(matmuls) >= 16 THEN 3  -- more than a layer's
         END AS weakness
@@ -60,18 +59,24 @@ WITH candidate AS (
     HAVING periods >= 2 AND weakness IS NOT NULL AND avg((matmuls > 0)::INTEGER) >= 0.9
         AND quantile_cont(kernels, 0.85) <= 1.25 * quantile_cont(kernels, 0.15)
 ), strongest AS (
-    FROM candidate QUALIFY weakness = min(weakness) OVER (PARTITION BY gpu_id)
+    FROM (
+        -- A short evaluation loop recurs too, but covers little of the trace.
+        SELECT *, max(periods) OVER (PARTITION BY gpu_id) AS most_periods
+        FROM candidate QUALIFY 2 * covered >= max(covered) OVER (PARTITION BY gpu_id)
+    )
+    QUALIFY weakness = min(weakness) OVER (PARTITION BY gpu_id)
 ), supported AS (
-    SELECT *, count(*) OVER (PARTITION BY gpu_id, periods) AS support FROM strongest
+    -- A kernel that logs every tenth step is rare and regular, but has few companions.
+    FROM (SELECT *, count(*) OVER (PARTITION BY gpu_id, periods) AS support FROM strongest)
+    QUALIFY 3 * support >= max(support) OVER (PARTITION BY gpu_id)
 )
 SELECT gpu_id, name_id, ['the optimizer', 'a loss', 'a copy from the host'][weakness] AS sign,
-    max(periods) OVER (PARTITION BY gpu_id) >= 1.8 * periods + 0.8 AS has_shorter_rival
-FROM (
-    -- A kernel that logs every tenth step is rare and regular, but has few companions.
-    FROM supported QUALIFY 3 * support >= max(support) OVER (PARTITION BY gpu_id)
-)
+    most_periods >= periods + greatest(2, periods / 2) AS has_shorter_rival
+FROM (SELECT *, min(periods) OVER (PARTITION BY gpu_id) AS fewest FROM supported)
+-- The rarest wins; but a second optimizer may run every other step, so up to there support decides.
 QUALIFY row_number() OVER (
-    PARTITION BY gpu_id ORDER BY periods, since_optimizer_ns, first_ns, name_id
+    PARTITION BY gpu_id
+    ORDER BY if(weakness = 1 AND periods <= 2 * fewest + 2, support, 0) DESC, periods, first_ns, name_id
 ) = 1;
 
 INSERT INTO step_found BY NAME

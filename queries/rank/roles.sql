@@ -42,6 +42,7 @@ SELECT name_id, kind, CASE kind
         -- Running compiled code ('Torch-Compiled Region', 'CompiledFunction') is not compiling.
         WHEN regexp_matches(words, 'dynamo timed|compile inner|^(torch |jit |re)?compil(e|ing|ation)$|^(entire frame|backend) compile|^autotun')
             THEN 'compile'
+        WHEN contains(words, 'zero grad') THEN NULL
         WHEN regexp_matches(words, '^(optimi[sz]er|optim|opt)\b|^(weight|param(eter)?s?) update$') THEN 'optimizer'
         WHEN regexp_matches(words, '\b(forward|fwd) (backward|bwd)\b') THEN NULL
         WHEN regexp_matches(words, '^((model|loss|train) )?(backward|bwd)( pass| step| compute)?$') THEN 'backward'

@@ -53,7 +53,7 @@ SELECT gpu_id, 'steps_inferred', format(
     'There are no step markers. Steps were inferred from a kernel that recurs with {}.{}', sign,
     CASE
         WHEN sign != 'the optimizer' THEN ' With gradient accumulation they may be microbatches.'
-        WHEN has_shorter_rival THEN ' Other kernels recur more often, so each may be several steps.'
+        WHEN has_shorter_rival THEN ' Some work recurs more often: unless that is microbatches, each of these is several steps.'
         ELSE ''
     END
 )

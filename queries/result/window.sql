@@ -8,7 +8,7 @@ SELECT if(bool_and(source = 'extent'), 'all', 'steps') AS mode,
     max(source) AS source,
     round(sum(steps) / count(DISTINCT gpu_id))::BIGINT AS steps,
     sum(ns) / sum(steps) / 1e6 AS step_ms,
-    (SELECT median(ms) FROM timed) AS median_step_ms,
+    median(ns) FILTER (source != 'extent') / 1e6 AS median_step_ms,
     (SELECT stddev_samp(ms) FROM timed) AS step_stdev_ms,
     sum(ns) / count(DISTINCT gpu_id) / 1e6 AS total_ms,
     arg_min(name, step) AS first_marker, arg_max(name, step) AS last_marker

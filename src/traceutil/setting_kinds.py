@@ -2,7 +2,6 @@
 
 import difflib
 import os
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum
@@ -78,11 +77,15 @@ def _parse_text(value: object, name: str) -> str:
 
 
 def _parse_pattern(value: object, name: str) -> str:
+    import duckdb  # whose RE2 will run the pattern, and accepts less than Python's re
+
     pattern = _parse_text(value, name)
     try:
-        re.compile(pattern)
-    except (re.error, OverflowError) as error:
-        raise InputError(f"{name} is not a regular expression: {error}.") from None
+        with duckdb.connect() as con:
+            con.execute("SELECT regexp_matches('', ?)", [pattern]).fetchall()
+    except (duckdb.Error, RuntimeError) as error:
+        cause = str(error).removeprefix("Invalid Input Error: ")
+        raise InputError(f"{name} is not a regular expression (RE2): {cause}.") from None
     return pattern
 
 

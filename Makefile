@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint bench validate fuzz capture
+
+demo: $(VENV)/.base
+	$(BIN)/traceutil demo
+
+test: $(VENV)/.extra-dev
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+lint: $(VENV)/.extra-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/.base
+	$(BIN)/python -m benchmarks.run $(ARGS)
+
+validate: $(VENV)/.extra-dev
+	$(BIN)/python -m validation
+
+fuzz: $(VENV)/.extra-fuzz
+	$(BIN)/python fuzz/fuzz_chrome.py -max_total_time=600
+
+# Needs an NVIDIA GPU.
+capture: $(VENV)/.extra-oracle
+	$(BIN)/python -m fixtures.capture --all --check -o build/captures
+
+$(VENV)/.base: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.extra-%: $(VENV)/.base
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@

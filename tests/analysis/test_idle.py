@@ -1,0 +1,83 @@
+import pytest
+
+from tests.analysis.helpers import ADD, GEMM, MS, US, codes, ms, one_gpu, prompt
+
+
+def gap_of_8_ms():
+    """The GPU stops at 2 ms, and the next launch returns at 10 ms."""
+    timeline, process = one_gpu()
+    prompt(process, GEMM, MS, 2 * MS)
+    prompt(process, GEMM, 10 * MS, 11 * MS)
+    return timeline, process
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "row"),
+    [
+        ("Data loading", "annotation", "data_loading"),
+        ("## load_batch ##", "annotation", "data_loading"),
+        ("torch/utils/data/dataloader.py(626): __next__", "python", "data_loading"),
+        ("torch/serialization.py(850): save", "python", "checkpoint"),
+        ("<built-in function collect>", "python", "gc"),
+        ("Runtime Triggered Module Loading", "overhead", "compile"),
+        ("Torch-Compiled Region: 0/0", "annotation", "launch_bound"),
+        ("torch/utils/checkpoint.py(490): checkpoint", "python", "launch_bound"),
+        ("activation_checkpoint", "annotation", "launch_bound"),
+        ("DistributedDataParallel.forward", "annotation", "launch_bound"),
+        ("Command Buffer Full", "overhead", "launch_bound"),
+    ],
+)
+def test_what_a_range_says_about_a_gap(analyse, name, kind, row):
+    timeline, process = gap_of_8_ms()
+    process.range(name, 1500 * US, 10 * MS, kind=kind)
+    assert ms(analyse(timeline), f"idle.{row}") == pytest.approx(8)
+
+
+def test_a_gap_is_shared_by_its_causes_even_if_they_cross(analyse, profiler):
+    timeline, process = gap_of_8_ms()
+    process.range("data loading", 3 * MS, 6 * MS)
+    process.call("cudaMalloc", 4 * MS, 4500 * US)
+    process.range("save_checkpoint", 5 * MS, 9 * MS)
+    result = analyse(timeline, profiler)
+    found = [ms(result, f"idle.{row}") for row in ("data_loading", "allocator", "checkpoint")]
+    assert found == pytest.approx([1.5, 0.5, 4])
+    assert ms(result, "idle.launch_bound") == pytest.approx(2)
+
+
+def test_a_busy_loader_thread_is_not_the_reason(analyse):
+    timeline, process = gap_of_8_ms()
+    process.range("data loading", MS, 11 * MS, thread=9)
+    assert analyse(timeline).points("idle.data_loading") == 0
+
+
+def test_the_evidence_names_the_host_code_and_the_time(analyse):
+    timeline, process = gap_of_8_ms()
+    process.range("train.py(9): main", 0, 12 * MS, kind="python")
+    process.range("train.py(40): log_images", 3 * MS, 9 * MS, kind="python")
+    top = analyse(timeline).idle.iloc[0]
+    assert (top.host_activity, top.longest_ms, top.longest_at_ms) == (
+        "train.py(40): log_images",
+        8,
+        1,
+    )
+
+
+def test_a_gap_where_a_kernel_was_lost_is_unknown(analyse, profiler):
+    timeline, process = gap_of_8_ms()
+    process.call("cudaLaunchKernel", 1900 * US, 1905 * US)
+    result = analyse(timeline, profiler)
+    assert ms(result, "idle.unknown") == pytest.approx(8)
+    assert "lost_kernels" in codes(result)
+
+
+def test_a_gap_before_work_with_no_launch_is_unknown(analyse):
+    timeline, process = gap_of_8_ms()
+    process.kernel(ADD, 14 * MS, 15 * MS)
+    assert ms(analyse(timeline), "idle.unknown") == pytest.approx(3)
+
+
+def test_the_logged_step_gives_the_profilers_share(analyse):
+    timeline, _ = gap_of_8_ms()
+    result = analyse(timeline, num_steps=1, logged_step_ms=8, flops_per_step=989.4e9)
+    logged = result.to_dict()["logged"]
+    assert (logged["profiler_ms"], logged["mfu"]) == pytest.approx((2, 12.5))

@@ -1,0 +1,122 @@
+"""Which captures make up the job, and how their collectives are matched."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+
+import traceutil
+from fixtures.kineto import write_kineto
+from fixtures.nsys import write_nsys
+from fixtures.timeline import Group, Message, Timeline
+from fixtures.training import training_run
+from tests.analysis import helpers as h
+from tests.analysis.helpers import MS, US, codes, ms
+
+
+def job(size):
+    timeline = Timeline()
+    return timeline, [timeline.process() for _ in range(size)]
+
+
+def meet(processes, arrivals, end, message=None, name=h.ALL_REDUCE):
+    for process, arrival in zip(processes, arrivals, strict=True):
+        h.prompt(process, name, arrival, end, stream=20, message=message)
+
+
+# Uneven, so that no shift of the sequence fits it as well.
+STARTS = [start * MS for start in (10, 21, 35, 47, 66, 79)]
+
+
+def test_only_exposed_waiting_is_charged(analyse, profiler):
+    timeline, (first, second) = job(2)
+    for start in STARTS:
+        meet([first, second], [start, start + 5 * MS], start + 7 * MS)
+        h.prompt(first, h.GEMM, start + MS, start + 3 * MS)
+    result = analyse(timeline, profiler, num_steps=len(STARTS))
+    assert (ms(result, "comm.wait"), ms(result, "comm.transfer")) == pytest.approx((1.5, 2))
+    assert list(result.stragglers.wait_caused_ns) == [3 * MS * len(STARTS)]
+
+
+def test_different_collectives_are_never_matched(analyse):
+    timeline, (first, second) = job(2)
+    for start in STARTS:
+        meet([first], [start], start + 7 * MS)
+        meet([second], [start + 5 * MS], start + 7 * MS, name=h.ALL_GATHER)
+    result = analyse(timeline)
+    assert result.points("comm.unsplit") == result.points("comm") > 0
+    assert "collectives_unmatched" in codes(result)
+
+
+def test_groups_that_run_side_by_side_stay_apart(analyse, profiler):
+    timeline, processes = job(4)
+    for number, ranks in enumerate([(0, 1), (2, 3)]):
+        group = Group(number + 1, ranks)
+        members = [processes[rank] for rank in ranks]
+        for member in members:
+            member.groups = [group]
+        for start in STARTS:
+            arrivals = [start + 4 * number * MS, start + (4 * number + 1) * MS]
+            meet(members, arrivals, start + 7 * MS, Message("all_reduce", group, 1024, 1024))
+    result = analyse(timeline, profiler, tp=2)
+    caused = dict(zip(result.stragglers["rank"], result.stragglers.wait_caused_ns, strict=True))
+    assert caused == {1: MS * len(STARTS), 3: MS * len(STARTS)}
+
+
+def test_matching_survives_missing_metadata_a_late_start_and_an_offset(analyse):
+    timeline, (first, second) = job(2)
+    group = Group(0, (0, 1), "default_pg")
+    second.clock_offset_ns = 13 * MS
+    for index, start in enumerate(STARTS):
+        message = Message("all_reduce", group, 1024, 1024)
+        meet([first], [start], start + 7 * MS, message if index % 2 else None)
+        if index >= 2:
+            meet([second], [start + 5 * MS], start + 7 * MS)
+    result = analyse(timeline)
+    assert list(result.stragglers.wait_caused_ns) == [5 * MS * 4]
+    assert ms(result, "comm.unsplit") == pytest.approx(2 * 7 / 2)
+
+
+def test_a_fit_tells_latency_from_bandwidth(analyse):
+    timeline, processes = job(2)
+    group = Group(0, (0, 1), "default_pg")
+    for index, start in enumerate(STARTS):
+        elements = 500_000 * (index + 1)
+        end = start + 400 * US + 2 * elements // 50
+        meet(processes, [start, start], end, Message("all_reduce", group, elements, elements))
+    result = analyse(timeline)
+    line = result.collectives.iloc[0]
+    assert (line.latency_us, line.fitted_gbs) == pytest.approx((400, 50))
+    assert "larger messages" in " ".join(result.findings.fix)
+
+
+def test_fsdp_and_offload_are_named(analyse):
+    timeline, process = h.one_gpu()
+    process.range("FSDP::all_gather (layers.0)", MS - 10 * US, 2 * MS)
+    h.prompt(process, h.ALL_GATHER, MS, 5 * MS)
+    process.range("Optimizer.step#Adam.step", 4 * MS, 9 * MS)
+    h.prompt(process, h.GEMM, 5 * MS, 5 * MS + US)
+    process.copy("d2h", 5 * MS + US, 8 * MS, launch=(5 * MS, 5 * MS + US), size=10**8)
+    titles = list(analyse(timeline).findings.title)
+    assert titles == ["FSDP's all-gather is not hidden by compute", "Optimizer offload is exposed"]
+
+
+def test_several_processes_in_one_file(analyse, tmp_path):
+    timeline = training_run(ranks=3, slowdown={1: 1.2}).timeline
+    together = traceutil.attribute(write_nsys(timeline, tmp_path, one_file=True))
+    apart = analyse(timeline, "nsys")
+    assert list(together.gpus["rank"]) == [0, 1, 2]
+    assert list(together.ledger.points) == pytest.approx(list(apart.ledger.points))
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_another_capture_of_a_rank_is_no_extra_rank(tmp_path, ranks):
+    for name, steps, offset in (("old", 2, 0), ("new", 3, 60_000 * MS)):
+        timeline = training_run(ranks=ranks, steps=steps).timeline
+        timeline.processes = [replace(p, clock_offset_ns=offset) for p in timeline.processes]
+        (tmp_path / name).mkdir()
+        paths = write_kineto(timeline, tmp_path / name)
+    shutil.copy(paths[0], tmp_path / "copy.json")
+    result = traceutil.attribute(tmp_path)
+    assert list(result.gpus.steps) == [3] * ranks
+    assert "duplicate_rank" in codes(result)

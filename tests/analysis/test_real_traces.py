@@ -1,0 +1,267 @@
+"""Known answers for public traces, from their authors and from an independent sweep."""
+
+import gzip
+import json
+import re
+import shutil
+import sqlite3
+import subprocess
+from functools import cache
+
+import pytest
+
+import traceutil
+from tests.analysis.helpers import codes
+
+VIT_FLOPS = 23.15e12
+COMPUTE = ("tensor_core", "other_matmul", "memory_bound", "other_compute")
+
+
+@pytest.fixture(scope="module")
+def real(traces, request):
+    @cache
+    def run(name, **settings):
+        [path] = traces.glob(f"*/{name}")
+        if path.suffix == ".nsys-rep":
+            request.getfixturevalue("nsys")
+        return traceutil.attribute(path, **settings)
+
+    return run
+
+
+def largest_loss(result):
+    return result.ledger.id[result.ledger.id != "useful"].iloc[0]
+
+
+def test_whole_windows_match_an_independent_sweep(traces, real):
+    expected = json.loads((traces / "whole_window.json").read_text())
+    assert len(expected) > 30
+    for name, gpus in expected.items():
+        result = real(name.partition("/")[2], window="all")
+        assert result.ledger.points.sum() == pytest.approx(100), name
+        for known, gpu in zip(gpus, result.to_dict()["gpus"], strict=True):
+            times = gpu["time_ns"]
+            assert sum(times.values()) == gpu["window_ns"], name
+            found = gpu | {f"{owner}_ns": ns for owner, ns in times.items()}
+            found["compute_ns"] = sum(times[owner] for owner in COMPUTE)
+            assert found["device"] == known["device"], name
+            for key, value in known.items():
+                assert abs(found[key] - value) <= 1e-4 * known["window_ns"], (name, key)
+
+
+def test_vit_reaches_its_known_mfu(real):
+    result = real("vit_h100_4_bf16_compile.sqlite", flops_per_step=VIT_FLOPS)
+    assert result.step_ms == pytest.approx(124, abs=0.5)
+    assert result.mfu == pytest.approx(22.3, abs=0.05)
+
+
+@pytest.mark.parametrize("flops", [None, VIT_FLOPS])
+def test_the_vit_series_tells_its_story(real, flops):
+    first = real("vit_h100_1_loader_bound.sqlite", flops_per_step=flops)
+    second = real("vit_h100_2_dali_tf32.sqlite", flops_per_step=flops)
+    assert 26 <= first.points("idle.data_loading") <= 30
+    assert second.points("idle.data_loading") < 1
+    loader = first.findings.set_index("id").loc["idle.data_loading"]
+    assert loader.step_ms_after == pytest.approx(920, rel=0.03)
+    assert second.findings.title[0] == "Attention kernels run in fp32"
+
+
+def test_steps_where_the_gpu_runs_a_step_behind(real):
+    steps = real("nanogpt_h100_overlap_after.json.gz").by("step").ms
+    # To one unit in the last published digit.
+    assert list(steps) == pytest.approx([59.4, 61.5, 59.1, 61.7], abs=0.1)
+
+
+def test_deepseek_hides_its_all_to_all(real):
+    result = real("deepseek_v3_moe_h800_fp8.json.gz")
+    line = result.collectives.iloc[0]
+    assert line.kind == "all_to_all"
+    assert (line.hidden_ms + line.exposed_ms) / result.step_ms == pytest.approx(0.88, abs=0.01)
+    assert result.points("comm") == pytest.approx(3, abs=0.5)
+    assert result.points("comm.bubble") == 0 > result.points("matmul.precision")
+
+
+def test_a_graph_is_work(real):
+    assert real("cuda_graph_a100_forward.sqlite").points("other_compute.graph") > 99.9
+
+
+def test_four_ranks_merged_into_one_file(real):
+    assert list(real("cnn_amd_ddp4_merged.json.gz").gpus["rank"]) == [0, 1, 2, 3]
+
+
+def test_flops_from_nvtx_shapes(real):
+    result = real("cs336_small_a100_shapes.nsys-rep")
+    assert result.to_dict()["flops"]["executed"] == 1_601_905_360_896
+    assert largest_loss(result) == "matmul.precision"
+    assert result.findings.title[0] == "GEMMs run in fp32"
+
+
+@pytest.mark.parametrize(
+    ("name", "gflop", "tolerance"),
+    [
+        ("qwen05b_h100_forward.json.gz", 5761, 5e-3),
+        ("resnet50_v100_workers0_2021.json.gz", 777.6, 1e-4),
+        ("resnet_mi300_checkpointing.json.gz", 140.4, 1e-3),
+    ],
+)
+def test_executed_flops_in_a_step(real, name, gflop, tolerance):
+    document = real(name).to_dict()
+    found = document["flops"]["executed"] / document["window"]["steps"] / 1e9
+    assert found == pytest.approx(gflop, rel=tolerance)
+
+
+def test_recomputation_puts_hfu_above_mfu(real):
+    result = real("resnet_mi300_checkpointing.json.gz")
+    assert result.points("matmul.recompute") / result.hfu == pytest.approx(33.9 / 140.4, abs=1e-3)
+    assert result.hfu > result.mfu
+
+
+@pytest.mark.parametrize("name", ["8rank", "overlap_after.json.gz", "overlap_before.json.gz"])
+def test_nanogpt_shapes_cover_most_and_claim_no_more_than_the_peak(real, name):
+    result = real(f"nanogpt_h100_{name}")
+    flops, kernels = result.to_dict()["flops"], result.kernels
+    assert flops["shape_coverage"] >= 0.84
+    assert flops["is_lower_bound"]
+    assert kernels.tflops[kernels.kind == "attention"].isna().all()
+    assert kernels.percent_of_peak.max() <= 100
+
+
+@pytest.mark.parametrize(
+    ("name", "row"),
+    [
+        ("resnet50_v100_workers0_2021.json.gz", "idle.data_loading"),
+        ("mnist_a100_gpu_metrics.nsys-rep", "idle.data_loading"),
+        ("bert_small_h100_forward.json.gz", "idle.launch_bound"),
+    ],
+)
+def test_the_largest_loss(real, name, row):
+    assert largest_loss(real(name)) == row
+
+
+def test_sampled_clocks_set_the_sustained_peak(real):
+    document = real("mnist_a100_gpu_metrics.nsys-rep").to_dict()
+    metrics = document["gpu_metrics"]
+    assert document["hardware"]["sustained_tflops"] == pytest.approx(
+        312 * metrics["clock_mhz"] / 1410
+    )
+    # Two instruments, which should agree that the GPU hardly works.
+    assert metrics["sm_active_percent"] == pytest.approx(document["busy_percent"], abs=1.5)
+
+
+def rewritten(source, target, change):
+    trace = json.loads(gzip.decompress(source.read_bytes()))
+    events = trace if isinstance(trace, list) else trace["traceEvents"]
+    events[:] = change(events)
+    target.write_text(json.dumps(trace))
+    return target
+
+
+@pytest.mark.parametrize("shifts_us", [{}, {1: 7000}, {0: -3000, 5: 12000}])
+def test_the_straggler_is_found_whatever_the_clocks(traces, tmp_path, shifts_us):
+    folder = traces / "torch/nanogpt_h100_8rank"
+    paths = [folder / f"rank{rank}.json.gz" for rank in range(8)]
+    for rank, shift in shifts_us.items():
+        paths[rank] = rewritten(
+            paths[rank],
+            tmp_path / f"rank{rank}.json",
+            lambda events, shift=shift: [e | {"ts": e.get("ts", 0) + shift} for e in events],
+        )
+    worst = traceutil.attribute(paths).stragglers.iloc[0]
+    assert (worst["rank"], worst.reason) == (1, "late_host")
+    assert worst.percent_of_waiting == pytest.approx(84, abs=4)
+
+
+def without_markers(path, folder):
+    if path.suffix == ".gz":
+        return rewritten(
+            path,
+            folder / "trace.json",
+            lambda events: [e for e in events if not re.match("ProfilerStep", e.get("name", ""))],
+        )
+    copy = shutil.copyfile(path, folder / "trace.sqlite")
+    with sqlite3.connect(copy) as database:
+        database.execute("DROP TABLE IF EXISTS NVTX_EVENTS")
+    database.close()
+    return copy
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "vit_h100_1_loader_bound.sqlite",
+        "vit_h100_2_dali_tf32.sqlite",
+        "vit_h100_3_bf16.sqlite",
+        "vit_h100_4_bf16_compile.sqlite",
+        "vit_h100_ddp2_fp16.sqlite",
+        "cs336_small_a10.nsys-rep",
+        "unet3d_a100_ddp4.nsys-rep",
+        "mnist_a100_gpu_metrics.nsys-rep",
+        "resnet50_v100_workers0_2021.json.gz",
+        "resnet50_v100_workers4_2021.json.gz",
+        "resnet50_bare_array_2020.json.gz",
+        "resnet_mi300_checkpointing.json.gz",
+        "recsys_a100_rank_of_8.json.gz",
+        "pipelined_a100_rank_of_16.json.gz",
+        "cnn_amd_ddp4_merged.json.gz",
+        "nanogpt_h100_overlap_after.json.gz",
+    ],
+)
+def test_the_period_matches_the_markers(traces, real, tmp_path, request, name):
+    [path] = traces.glob(f"*/{name}")
+    if path.suffix == ".nsys-rep":
+        export = tmp_path / "export.sqlite"
+        command = [
+            request.getfixturevalue("nsys"),
+            "export",
+            "--type",
+            "sqlite",
+            "-o",
+            export,
+            path,
+        ]
+        subprocess.run(command, check=True, capture_output=True)
+        path = export
+    inferred = traceutil.attribute(without_markers(path, tmp_path))
+    assert "steps_inferred" in codes(inferred)
+    found, marked = (r.to_dict()["window"]["median_step_ms"] for r in (inferred, real(name)))
+    assert found == pytest.approx(marked, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "qwen05b_h100_forward.json.gz",
+        "bert_small_h100_forward.json.gz",
+        "vllm_mi300_graph_replay.json.gz",
+        "deepseek_v3_moe_h800_fp8.json.gz",
+        "copy_bound_h100_2gpu.sqlite",
+        "sendrecv_h100_2gpu.sqlite",
+        "cs336_small_a100_shapes.sqlite",
+        "cuda_graph_a100_forward.sqlite",
+    ],
+)
+def test_layers_and_forward_passes_are_not_taken_for_steps(traces, tmp_path, name):
+    [path] = traces.glob(f"*/{name}")
+    assert traceutil.attribute(without_markers(path, tmp_path)).step_ms is None
+
+
+@pytest.mark.parametrize("kept", [0.78, 0.85, 0.97])
+def test_a_cut_file_keeps_only_whole_steps(traces, real, tmp_path, kept):
+    name = "resnet50_v100_workers0_2021.json.gz"
+    text = gzip.decompress((traces / "torch" / name).read_bytes())
+    (tmp_path / "cut.json").write_bytes(text[: int(kept * len(text))])
+    cut, whole = traceutil.attribute(tmp_path / "cut.json"), real(name).by("step")
+    assert "truncated" in codes(cut)
+    steps = cut.by("step")
+    assert 0 < len(steps) < len(whole)
+    for column in ("ms", "useful", "idle.data_loading"):
+        assert list(steps[column]) == pytest.approx(list(whole[column][steps.index]))
+
+
+def test_a_file_cut_inside_its_first_step_claims_no_steps(traces, tmp_path):
+    text = gzip.decompress((traces / "torch/resnet50_v100_workers0_2021.json.gz").read_bytes())
+    (tmp_path / "cut.json").write_bytes(text[: text.index(b'"Kernel"') + 500_000])
+    result = traceutil.attribute(tmp_path / "cut.json")
+    assert result.step_ms is None
+    assert {"truncated", "incomplete_steps"} <= codes(result)
+    assert result.gpus.window_ns[0] < 177e6
