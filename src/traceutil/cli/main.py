@@ -7,9 +7,16 @@ from typing import Annotated
 import typer
 
 from traceutil.cli.attribute import attribute, demo, kernels
+from traceutil.cli.cache import cache
+from traceutil.cli.diff import diff
+from traceutil.cli.export import export
 from traceutil.cli.flops import flops
 from traceutil.cli.help import GroupedHelp
+from traceutil.cli.ingest import ingest
+from traceutil.cli.recipe import RecipeCommand, recipe
+from traceutil.cli.sql import sql
 from traceutil.errors import InputError
+from traceutil.interrupts import exiting_on_signals
 from traceutil.report.text import printable
 
 _UNUSABLE_INPUT = 2
@@ -22,8 +29,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (attribute, kernels, flops, demo):
+for command in (attribute, diff, kernels, flops, demo, ingest, sql, export, cache):
     app.command(cls=GroupedHelp)(command)
+app.command(cls=RecipeCommand)(recipe)
 
 
 def _show_version(wanted: bool) -> None:
@@ -45,7 +53,8 @@ def _main(
 
 def run() -> None:
     try:
-        app(prog_name="traceutil")
+        with exiting_on_signals():
+            app(prog_name="traceutil")
     except InputError as error:
         lines = map(printable, f"error: {error}".split("\n"))
         typer.echo("\n".join(lines), err=True)

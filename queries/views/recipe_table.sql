@@ -1,0 +1,2 @@
+-- A table that a recipe has just written.
+FROM read_parquet($path, hive_partitioning = false);
