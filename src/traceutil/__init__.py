@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 from traceutil.errors import InputError
 
 if TYPE_CHECKING:
-    from traceutil.api import attribute
+    from traceutil.api import attribute, diff
+    from traceutil.comparison.result import Comparison
     from traceutil.result import Attribution
 
-__all__ = ["Attribution", "InputError", "attribute"]
+__all__ = ["Attribution", "Comparison", "InputError", "attribute", "diff"]
 
 if not TYPE_CHECKING:
 

@@ -154,6 +154,8 @@ def _of_rows(
     lead, *rest = rows
     if _MOST <= (lead.delta_ms / delta if delta else 0) <= _RELABELLED:
         own_title = _TITLES.get(lead.id) or f"{title} ({row_title(lead.id)})"
+        if lead.id == "comm.wait":
+            own_title = _waiting_title(after if lead.delta_ms > 0 else before) or own_title
         explanation = _times(lead.before_ms, lead.after_ms) + _evidence(lead, before, after)
         yield Cause(lead.id, own_title, lead.delta_ms, f"{explanation}.")
         rows, title = rest, f"Other {title.lower()}"
@@ -161,6 +163,16 @@ def _of_rows(
         times = _times(sum(row.before_ms for row in rows), sum(row.after_ms for row in rows))
         leaves = ", ".join(f"{row_title(row.id)} {signed(row.delta_ms)}" for row in rows[:3])
         yield Cause(parent, title, sum(row.delta_ms for row in rows), f"{times}: {leaves}.")
+
+
+def _waiting_title(document: Document) -> str | None:
+    """Waiting only echoes a delay, so the title names the rank and what it had more of."""
+    if not document.stragglers or (late := document.stragglers[0]).percent_of_waiting < 50:
+        return None
+    title = f"Waiting for rank {late.rank}"
+    if late.reason is None or not late.excess_ms:
+        return title
+    return f"{title} ({row_title(max(late.excess_ms, key=late.excess_ms.__getitem__))})"
 
 
 def _evidence(row: RowChange, before: Document, after: Document) -> str:

@@ -43,7 +43,7 @@ def diff_page(compared: Compared, *, with_warnings: bool = False) -> Page:
         Paragraph(f"Before: {summary.subject(compared.before)}"),
         Paragraph(f"After: {summary.subject(compared.after)}", tight=True),
         Paragraph(headline(difference), "bold"),
-        *(Paragraph(line, tight=True) for line in context(compared)),
+        *(Paragraph(line, tight=True) for line in _context(difference)),
     ]
     for number, cause in enumerate(main_causes(difference), 1):
         title = f"{number}. {cause.title}: {signed(cause.delta_ms)} ms"
@@ -111,16 +111,13 @@ def main_causes(difference: Difference) -> list[Cause]:
     return list(dict.fromkeys([*difference.causes[:1], *others]))[:_MOST_CAUSES]
 
 
-def context(compared: Compared) -> Iterator[str]:
-    difference = compared.difference
+def _context(difference: Difference) -> Iterator[str]:
     step = difference.step_ms
     yield (
         f"Step: {figure(step.before)} → {figure(step.after)} ms ({signed(step.delta)} ms); "
         f"{noise_text(difference)}."
     )
-    delta = difference.mfu.delta
-    points = "" if delta is None else f" ({signed(delta)} points)"
-    yield f"MFU: {' → '.join(mfu_texts(compared))}{points}."
+    yield f"MFU: {mfu_change(difference)} ({mfu_note(difference)})."
     if difference.scaling:
         yield scaling_text(difference.scaling)
 
@@ -131,9 +128,21 @@ def noise_text(difference: Difference) -> str:
     return f"step-to-step noise explains up to ±{figure(difference.noise_ms)} ms"
 
 
-def mfu_texts(compared: Compared) -> list[str]:
-    sides = (compared.before, compared.after)
-    return [summary.mfu_text(side).removeprefix("MFU ") for side in sides]
+def mfu_change(difference: Difference) -> str:
+    sides = ((difference.mfu.before, difference.before), (difference.mfu.after, difference.after))
+    texts = [
+        "unknown" if mfu is None else "≥" * side.flops.is_lower_bound + summary.percent(mfu)
+        for mfu, side in sides
+    ]
+    return "unknown" if set(texts) == {"unknown"} else " → ".join(texts)
+
+
+def mfu_note(difference: Difference) -> str:
+    if difference.mfu.delta is not None:
+        return f"{signed(difference.mfu.delta)} points"
+    if difference.before.hardware.peak_tflops and difference.after.hardware.peak_tflops:
+        return "each side needs --flops-per-step or --model"
+    return "each side needs a FLOP count, and --gpu or --peak-tflops"
 
 
 def scaling_text(scaling: Scaling) -> str:
@@ -193,6 +202,9 @@ def _largest(
     title: str, changes: list[KernelChange], top: int, difference: Difference, *, by_kind: bool
 ) -> Table:
     *named, remainder = changes
+    least = 0.001 * sum(abs(change.delta_ms) for change in named)
+    top = min(top, sum(abs(change.delta_ms) > least for change in named))
+    top += len(named) == top + 1  # "the other 1" would save nothing
     lines = [
         _line(_kind_title(change) if by_kind else _kernel_title(change), [change], difference)
         for change in named[:top]

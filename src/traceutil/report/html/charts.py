@@ -120,7 +120,7 @@ def waterfall(document: Document) -> Waterfall:
     bars = [
         Bar("Peak", "total", 0, 100, "100%", is_total=True),
         *cascade(100, ((name, top, -lost, f"{-lost:+.1f}") for name, top, lost in _losses(losses))),
-        Bar(label, "matmul" if document.mfu is None else "useful", 0, left, f"{left:.1f}%", True),
+        Bar(label, MIXED if document.mfu is None else "useful", 0, left, f"{left:.1f}%", True),
     ]
     return Waterfall(bars, "%")
 
@@ -220,7 +220,7 @@ def roofline(document: Document) -> Roofline | None:
     if not (shapes and peak.peak_tflops and peak.memory_gbs):
         return None
     # Tiny shapes would stretch both axes over many more decades.
-    shown = [shape for shape in shapes[:_MOST_SHAPES] if shape.points >= shapes[0].points / 200]
+    shown = [shape for shape in shapes[:_MOST_SHAPES] if shape.points >= shapes[0].points / 50]
     return Roofline(peak.peak_tflops, peak.memory_gbs, clipped(peak.precision), shown, len(shapes))
 
 

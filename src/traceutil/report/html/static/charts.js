@@ -67,7 +67,8 @@
         {
           type: "rect",
           shape: { x: Math.min(from, to), y: y - 9, width: Math.max(Math.abs(to - from), 1), height: 18, r: 2 },
-          style: { fill: colour(bar.family) },
+          // A negative row gives points back, and is pale as in the ledger.
+          style: { fill: colour(bar.family), opacity: unit === "%" && !bar.is_total && to > from ? 0.4 : 1 },
         },
         {
           type: "text", x: Math.max(from, to) + 6, y,
@@ -174,14 +175,16 @@
     const rates = [(left * memory_gbs) / 1000, peak_tflops, ...shapes.map((shape) => shape.tflops)];
     const roof = `Roof: ${number(memory_gbs)} GB/s, ${number(peak_tflops)} TFLOP/s`;
     const names = [...groups, { name: roof, icon: "path://M0 0h12v2H0z" }];
-    const axis = (name, nameGap, min, max) =>
-      valueAxis(number, { type: "log", name, nameGap, nameLocation: "middle", min, max, minorSplitLine: { show: true } });
+    const axis = (name, nameGap, min, max) => valueAxis(number, {
+      type: "log", name, nameGap, nameLocation: "middle", min, max, minorSplitLine: { show: true },
+      axisLabel: { ...text, formatter: number, showMaxLabel: max === above([max]) },
+    });
     return {
       height: 380,
       legend: { ...legend(names), icon: null },
       grid: { left: 64, right: 24, top: legendHeight([...groups, roof], width), bottom: 46 },
       xAxis: axis("FLOPs a byte", 28, left, right),
-      yAxis: axis("TFLOP/s", 46, below(rates), Math.max(...rates) * 1.5),
+      yAxis: axis("TFLOP/s", 46, below(rates), Math.max(...rates) * 2),
       tooltip: tooltip(({ data: { shape } }) => tip(
         shape.label, `${number(shape.tflops)} TFLOP/s ${shape.precision}`,
         `${number(shape.flops_per_byte)} FLOPs a byte; ${shape.points.toFixed(2)}% of the time`,
