@@ -2,7 +2,7 @@
 
 CREATE TABLE entry AS
 WITH of_kernels AS (
-    SELECT gpu_id, step, phase, kernel_id, unnest(CASE
+    SELECT gpu_id, step, phase, kernel_id, is_shared_by_time, unnest(CASE
         WHEN is_split THEN [
             {'id': 'matmul.precision', 'ns': owned_ns - reference_ns},
             {'id': 'useful', 'ns': useful_ns},
@@ -43,7 +43,12 @@ SELECT gpu_id, step, phase, kernel_id, id, basis, sum(ns) AS ns,
     -- With no step count, the whole window stands for one.
     sum(ns) / 1e6 / any_value(coalesce(total.steps, (SELECT count(*) FROM gpu))) AS ms
 FROM (
-    SELECT *, if(id = 'useful' OR id LIKE 'matmul.%', 'derived', 'measured') AS basis FROM of_kernels
+    SELECT * EXCLUDE (is_shared_by_time), CASE
+        WHEN is_shared_by_time AND id LIKE 'matmul.efficiency.%' THEN 'inferred'
+        WHEN id = 'useful' OR id LIKE 'matmul.%' THEN 'derived'
+        ELSE 'measured'
+    END AS basis
+    FROM of_kernels
     UNION ALL BY NAME FROM of_collectives
     UNION ALL BY NAME FROM of_gaps
 )

@@ -68,6 +68,11 @@ SELECT work_id, useful_ns, is_matmul AND is_split AS is_split, recompute_ns,
     sustained_floor_ns - executed_ns AS sustained_ns,
     bandwidth_floor_ns - sustained_floor_ns AS bandwidth_ns,
     room_ns - bandwidth_floor_ns AS remainder_ns,
+    -- With no count for each kind of matmul, only their total is known.
+    pool != 'counted' AND $attention_share::DOUBLE IS NULL
+        AND min(kind) FILTER (pool IN ('attention', 'linear')) OVER whole
+            != max(kind) FILTER (pool IN ('attention', 'linear')) OVER whole AS is_shared_by_time,
     -- Faster than the peak: the count holds work that never ran.
     sum(room_ns - bandwidth_floor_ns) FILTER (is_split) OVER (PARTITION BY gpu_id, kind) < 0 AS beats_peak
-FROM floored;
+FROM floored
+WINDOW whole AS (PARTITION BY gpu_id);

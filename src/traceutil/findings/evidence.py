@@ -1,6 +1,6 @@
 """Helpers that several kinds of finding share."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 
 from traceutil.document import Document, Kernel, is_under
@@ -22,10 +22,10 @@ def duration(points: float, document: Document) -> str:
 
 def largest(kernels: Iterable[Kernel], *prefixes: str) -> str:
     """Names the kernel with most points in these rows."""
-    totals: Counter[str] = Counter()
+    totals: defaultdict[str, float] = defaultdict(float)
     for kernel in kernels:
-        totals[kernel_title(kernel)] += points_in([kernel], *prefixes)  # type: ignore[assignment]
-    return totals.most_common(1)[0][0]
+        totals[kernel_title(kernel)] += points_in([kernel], *prefixes)
+    return max(totals, key=totals.__getitem__)
 
 
 def waiting_caused(document: Document, cause: str) -> dict[int, float]:

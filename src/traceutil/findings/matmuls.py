@@ -1,6 +1,7 @@
 """Findings for time lost inside matmuls."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from traceutil.document import Document, Finding, Kernel
@@ -16,18 +17,20 @@ _UNAVOIDABLE = (*_EXECUTED, "matmul.sustained", "matmul.bandwidth")
 
 
 def findings(document: Document) -> Iterator[Finding]:
-    for kind in _NOUNS:
-        kernels = [kernel for kernel in document.kernels if kernel.kind == kind]
-        slow = [
-            kernel
-            for kernel in kernels
-            if kernel.precision in _SLOW_PRECISIONS and kernel.rows.get("matmul.precision", 0) > 0
-        ]
-        if slow:
-            yield _precision(kind, slow, document)
-        slow_ids = set(map(id, slow))
-        if rest := [k for k in kernels if id(k) not in slow_ids and _excess(k) > 0]:
-            yield _efficiency(kind, rest, document)
+    # Where only the matmuls' total FLOPs are known, no one kind can be blamed.
+    by_time = {row.id for row in document.ledger if row.basis == "inferred"}
+    inefficient: defaultdict[str | None, list[Kernel]] = defaultdict(list)
+    imprecise: defaultdict[str, list[Kernel]] = defaultdict(list)
+    for kernel in document.kernels:
+        if kernel.kind not in _NOUNS:
+            continue
+        if kernel.precision in _SLOW_PRECISIONS and kernel.rows.get("matmul.precision", 0) > 0:
+            imprecise[kernel.kind].append(kernel)
+        elif _excess(kernel) > 0:
+            is_pooled = f"matmul.efficiency.{kernel.kind}" in by_time
+            inefficient[None if is_pooled else kernel.kind].append(kernel)
+    yield from (_precision(kind, kernels, document) for kind, kernels in imprecise.items())
+    yield from (_efficiency(kind, kernels, document) for kind, kernels in inefficient.items())
     yield from _recompute(document)
     yield from _bandwidth(document)
 
@@ -69,22 +72,22 @@ def _precision(kind: str, kernels: list[Kernel], document: Document) -> Finding:
     )
 
 
-def _efficiency(kind: str, kernels: list[Kernel], document: Document) -> Finding:
-    worst = max(kernels, key=_excess)
-    executed = points_in(kernels, *_EXECUTED)
-    rate = executed / (
-        points_in(kernels, "useful", "matmul") - points_in(kernels, "matmul.precision")
+def _efficiency(kind: str | None, kernels: list[Kernel], document: Document) -> Finding:
+    worst = max(kernels, key=_excess if kind else lambda kernel: kernel.points)
+    in_reference = points_in(kernels, "useful", "matmul") - points_in(kernels, "matmul.precision")
+    rate = figure(100 * points_in(kernels, *_EXECUTED) / in_reference)
+    kinds = sorted({kernel.kind for kernel in kernels})
+    reachable = " to ".join(
+        dict.fromkeys(f"{pick(_REACHABLE[each] for each in kinds):.0%}" for pick in (min, max))
     )
-    about = "" if worst.shape else "about "
     return Finding(
-        id=f"efficiency.{kind}",
-        title=f"Some {_NOUNS[kind]} are far below peak",
-        rows=[f"matmul.efficiency.{kind}"],
+        id=f"efficiency.{kind or 'matmul'}",
+        title=f"Some {_NOUNS[kind]} are far below peak" if kind else "Matmuls are far below peak",
+        rows=[f"matmul.efficiency.{each}" for each in kinds],
         points=sum(map(_excess, kernels)),
-        evidence=f"They reach {about}{figure(100 * rate)}% of peak. "
-        f"The largest loss is in {kernel_title(worst)}.",
+        evidence=f"Together they reach {rate}% of peak. The largest is {kernel_title(worst)}.",
         fix=_efficiency_fix(worst, document),
-        assumption=f"at {_REACHABLE[kind]:.0%} of peak",
+        assumption=f"at {reachable} of peak",
     )
 
 
@@ -110,9 +113,10 @@ def _efficiency_fix(worst: Kernel, document: Document) -> str:
             return (
                 "This kernel predates the GPU: try SDPA's cuDNN back end or FlashAttention 3 or 4."
             )
-        return "Attention kernels do best with a head size of 64 or 128 and long sequences."
     if worst.shape is None:
-        return "Record shapes to see which sizes are slow; small or unaligned ones usually are."
+        return "Record shapes, and `traceutil kernels` shows which sizes are slow, and why."
+    if worst.kind == "attention":
+        return "Attention kernels do best with a head size of 64 or 128 and long sequences."
     return "Give each GEMM more work: a larger batch on each GPU, or merged projections."
 
 

@@ -58,16 +58,12 @@ def _matmuls(kernels: list[Kernel], top: int) -> Table:
             _optional(kernel.percent_of_peak, "%"),
             _optional(kernel.flops_per_byte),
         ]
-        rows.append(Row([*_common(kernel), *rates]))
-        if remarks := ", ".join(_remarks(kernel)):
-            rows.append(Row([remarks, *[""] * 6], "dim", indent=1))
+        rows.append(Row([*_common(kernel), *rates], note=", ".join(_remarks(kernel))))
     headers = ("lost", "calls", "ms", "TFLOP/s", "peak", "FLOP/B")
     return _table("Matmuls", headers, rows, len(kernels), top)
 
 
 def _remarks(kernel: Kernel) -> Iterator[str]:
-    if kernel.shape:
-        yield kernel.short_name
     if kernel.precision:
         yield kernel.precision
     if kernel.bound:
@@ -82,6 +78,8 @@ def _remarks(kernel: Kernel) -> Iterator[str]:
         yield f"occupancy {kernel.occupancy:.0f}%"
     if kernel.caveat:
         yield f"estimate: {kernel.caveat}"
+    if kernel.shape:
+        yield kernel.short_name
 
 
 def _others(title: str, kernels: list[Kernel], top: int) -> Table:

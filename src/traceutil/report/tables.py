@@ -31,6 +31,7 @@ class Row:
     cells: Sequence[str]
     style: str = ""
     indent: int = 0
+    note: str = ""  # shown under the row
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ def _markdown_table(table: Table) -> str:
     ]
     for row in table.rows:
         first, *rest = (_emphasised(cell, row.style) for cell in row.cells)
-        lines.append(["&emsp;" * row.indent + first, *rest])
+        note = f" — {markdown_text(row.note)}" * bool(row.note)
+        lines.append(["&emsp;" * row.indent + first + note, *rest])
     title = f"### {markdown_text(table.title)}\n\n" if table.title else ""
     return title + "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 

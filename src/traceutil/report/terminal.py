@@ -64,6 +64,7 @@ def _table(table: Table, width: int) -> list[Text]:
                 for column, fold, room in zip(table.columns, folded, widths, strict=True)
             ]
             lines.append(Text(" " * _GAP, style=row.style).join(parts))
+        lines += _paragraph(Paragraph(row.note, "dim", indent=row.indent + 1), width)
     return lines
 
 
