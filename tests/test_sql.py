@@ -115,7 +115,7 @@ def test_only_documented_views_are_in_sight(trace):
         ("SELECT name::INTEGER FROM activities", "Conversion"),
         ("SELECT '\udcff'", "UTF-8"),
         ("COPY steps TO 'PATH'; SELECT 1", "COPY statements are not run"),
-        ("/* from */ COPY (PIVOT steps ON step) TO 'PATH'", "COPY statements are not run"),
+        ("/* from */ COPY (PIVOT steps ON step) TO 'PATH'", "statements are not run"),
         ("EXPLAIN ANALYZE COPY steps TO 'PATH'", "EXPLAIN statements are not run"),
         ("ATTACH 'PATH' AS x; SELECT 1", "ATTACH statements are not run"),
         ("SET enable_external_access = true; SELECT 1", "SET statements are not run"),

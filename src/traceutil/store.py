@@ -54,25 +54,22 @@ def tables_in(con: sql.Connection, database: str = "memory") -> list[Table]:
 
 
 def write_store(con: sql.Connection, destination: Path, unreadable: Sequence[str]) -> None:
-    if destination.exists() and not destination.is_file():
-        raise InputError(f"{destination} is not a file, and a store needs one. Give a file name.")
     sql.run(con, "store/header")
     sql.insert(con, "traceutil_store", [{"format_version": FORMAT_VERSION}])
     if unreadable:
         sql.insert(con, "unreadable_trace", [{"reason": reason} for reason in unreadable])
     names = ("traceutil_store", "unreadable_trace", *events.TABLES, *_extra_tables(con, "memory"))
-    with replacing(destination) as draft:
-        try:
-            options = f"TYPE duckdb, STORAGE_VERSION '{_STORAGE_VERSION}'"
-            con.execute(f"ATTACH {sql.literal(draft)} AS draft ({options})")
-            for name in map(sql.identifier, names):
-                con.execute(f"CREATE TABLE draft.main.{name} AS FROM {name}")
-            # DETACH alone would hide a failure to move the last rows out of the log.
-            con.execute("CHECKPOINT draft; DETACH draft")
-        except duckdb.Error as error:
-            if sql.is_disk_full(error):
-                raise InputError(f"Cannot write {destination}: the disk is full.") from None
-            raise
+    # Built elsewhere, as DuckDB needs file locks and cannot write where a path has a "?" in it.
+    with sql.scratch_folder() as folder:
+        built = folder / "store.duckdb"
+        options = f"TYPE duckdb, STORAGE_VERSION '{_STORAGE_VERSION}'"
+        con.execute(f"ATTACH {sql.literal(built)} AS built ({options})")
+        for name in map(sql.identifier, names):
+            con.execute(f"CREATE TABLE built.main.{name} AS FROM {name}")
+        # DETACH alone would hide a failure to move the last rows out of the log.
+        con.execute("CHECKPOINT built; DETACH built")
+        with replacing(destination) as draft:
+            shutil.copyfile(built, draft)
 
 
 def read_store(con: sql.Connection, path: Path, position: int, strict: bool) -> list[str]:
