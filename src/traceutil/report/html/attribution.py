@@ -5,11 +5,12 @@ from traceutil.report.html import charts
 from traceutil.report.html.ledger import ledger_lines
 from traceutil.report.html.page import capped_table, render
 from traceutil.report.kernels import kernels_page
-from traceutil.report.tables import Column, Page, Row, Table
+from traceutil.report.tables import Column, Page, Paragraph, Row, Table
 from traceutil.report.views import view_page
 
 _MOST_KERNELS = 12
 _MOST_LINES = 64
+_MOST_BLOCKS = 12
 
 
 def attribution_html(document: Document) -> str:
@@ -35,7 +36,9 @@ def attribution_html(document: Document) -> str:
 
 
 def _view(document: Document, name: str) -> Page:
-    blocks = view_page(document, name)[:12]
+    blocks = list(view_page(document, name))
+    if blocks[_MOST_BLOCKS:]:
+        blocks[_MOST_BLOCKS:] = [Paragraph("Further remarks of this kind are left out.")]
     return [capped_table(each, _MOST_LINES) if isinstance(each, Table) else each for each in blocks]
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from traceutil.document import Document, LedgerRow, Part, Timeline, is_under
 from traceutil.report.html.page import clipped
 from traceutil.report.ledger import families, family_title
-from traceutil.wording import figure, kernel_title, row_title
+from traceutil.wording import kernel_title, row_title
 
 _MOST_STEPS = 300
 _MOST_RANKS = 1024
@@ -239,7 +239,3 @@ def lanes(labelled: Iterable[tuple[str, Timeline]]) -> Lanes | None:
         for label, each in labelled
     ]
     return Lanes(drawn[:_MOST_LANES]) if drawn else None
-
-
-def total_bar(label: str, ms: float) -> Bar:
-    return Bar(label, "total", 0, ms, f"{figure(ms)} ms", is_total=True)

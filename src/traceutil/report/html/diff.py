@@ -1,11 +1,14 @@
 """The page of `diff --format html`."""
 
+import math
+
 from traceutil.comparison.causes import signed
 from traceutil.comparison.compare import Compared
 from traceutil.comparison.records import Difference
 from traceutil.report import diff
 from traceutil.report.html import charts
 from traceutil.report.html.page import capped_table, render
+from traceutil.wording import figure
 
 _MOST_BARS = 10
 _MOST_LINES = 80
@@ -48,9 +51,19 @@ def _waterfall(difference: Difference) -> charts.Waterfall | None:
     if len(shown) < len(difference.causes):
         rest = step.delta - sum(cause.delta_ms for cause in shown)
         changes.append(("Smaller changes", charts.MIXED, rest, signed(rest)))
-    bars = [
-        charts.total_bar("Before", step.before),
-        *charts.cascade(step.before, changes),
-        charts.total_bar("After", step.after),
-    ]
-    return charts.Waterfall(bars, " ms")
+    bars = charts.cascade(step.before, changes)
+    start = _axis_start([step.before, *(bar.end for bar in bars)])
+    first, last = (
+        charts.Bar(label, "total", start, ms, f"{figure(ms)} ms", is_total=True)
+        for label, ms in (("Before", step.before), ("After", step.after))
+    )
+    return charts.Waterfall([first, *bars, last], " ms")
+
+
+def _axis_start(levels: list[float]) -> float:
+    """Zero, unless the changes would then be too thin to see."""
+    span = max(levels) - min(levels)
+    if not 0 < span < 0.1 * max(levels):
+        return 0
+    tick = 10.0 ** math.floor(math.log10(span))
+    return math.floor((min(levels) - span / 2) / tick) * tick

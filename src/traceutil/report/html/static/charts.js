@@ -87,7 +87,7 @@
     return {
       height: 30 + bars.length * (width < NARROW ? 32 : 27),
       grid: { left: room, right: 66, top: 2, bottom: 24, outerBoundsMode: "none" },
-      xAxis: valueAxis((value) => number(value) + unit, { min: 0, max: most > 100.001 || unit !== "%" ? null : 100 }),
+      xAxis: valueAxis((value) => number(value) + unit, { min: bars[0].start, max: most > 100.001 || unit !== "%" ? null : 100 }),
       yAxis: categoryAxis(bars.map((bar) => bar.label), rowLabels(room), { inverse: true }),
       tooltip: tooltip(({ dataIndex }) => tip(bars[dataIndex].label, bars[dataIndex].text)),
       series: {
