@@ -1,0 +1,1 @@
+"""Checks traceutil against tools and figures that this project did not write."""
