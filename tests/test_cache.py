@@ -177,7 +177,7 @@ def test_the_least_recently_used_go_first(trace, monkeypatch, tmp_path):
 def test_a_run_killed_while_writing_leaves_only_a_draft_which_is_swept_up(trace, work):
     script = (
         "import os, sys, traceutil, zipfile\n"
-        "zipfile.ZipFile.close = lambda _: os.kill(os.getpid(), 9)\n"
+        "zipfile.ZipFile.write = lambda *_: os.kill(os.getpid(), 9)\n"
         "traceutil.attribute(sys.argv[1])"
     )
     environment = os.environ | {"TMPDIR": str(trace.parents[1])}

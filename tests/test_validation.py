@@ -40,7 +40,7 @@ def test_one_nanosecond_is_a_miss(tmp_path, capsys, idle_ns, status, verdict):
     split |= {"window_ns": 2_000, "compute_ns": 1_500, "idle_ns": idle_ns}
     (trace.parent / "whole_window.json").write_text(json.dumps({trace.name: [split]}))
     assert main(["--only", "sweep", "--data", str(tmp_path)]) == status
-    assert capsys.readouterr().out.split()[-1] == verdict
+    assert {"pass", "MISS"} & set(capsys.readouterr().out.split()) == {verdict}
 
 
 def test_a_peer_that_cannot_run_does_not_pass(tmp_path, capsys, monkeypatch):

@@ -47,7 +47,7 @@ def test_a_summary_keeps_its_types_and_values_on_the_way(job, tmp_path):
         merge(merged, [tmp_path])
         for table in SUMMARY_TABLES:
             assert merged.table(table).description == direct.table(table).description
-            rows = (con.sql(f"FROM {table} ORDER BY ALL").fetchall() for con in (merged, direct))
+            rows = (con.execute(f"FROM {table} ORDER BY ALL").fetchall() for con in (merged, direct))
             assert next(rows) == next(rows)
 
 
@@ -121,14 +121,14 @@ def test_the_straggler_among_1024_ranks_is_found(tmp_path):
 def test_tables_beyond_the_limit_spill_to_disk():
     def fill(con):
         con.execute("CREATE TABLE large AS SELECT hash(range) AS n FROM range(25_000_000)")
-        return con.sql("SELECT sum(size) FROM duckdb_temporary_files()").fetchone()[0]
+        return con.execute("SELECT sum(size) FROM duckdb_temporary_files()").fetchone()[0]
 
     with filled_database(Allowance(2, 200_000_000), 0, fill) as (_, spilled):
         assert spilled > 0
 
 
 def cannot_spill(con):
-    return con.sql("SELECT len(list(range)) FROM range(10_000_000)").fetchone()[0]
+    return con.execute("SELECT len(list(range)) FROM range(10_000_000)").fetchone()[0]
 
 
 def test_the_default_limit_gives_way_where_spilling_cannot_help(monkeypatch):

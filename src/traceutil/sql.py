@@ -12,6 +12,7 @@ import duckdb
 import msgspec
 
 from traceutil.errors import InputError
+from traceutil.interrupts import stopped_by_signals
 
 Connection = duckdb.DuckDBPyConnection
 T = TypeVar("T")
@@ -44,7 +45,7 @@ def database(memory_limit: int | None = None, threads: int | None = None) -> Ite
         with duckdb.connect(config=config) as con:
             run(con, "store/setup")
             run(con, "store/schema")
-            with _explaining_failures(con):
+            with stopped_by_signals(con.interrupt), _explaining_failures(con):
                 yield con
 
 

@@ -6,12 +6,13 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from traceutil.errors import InputError
+from traceutil.interrupts import holding_signals, stopped_by_signals
 
 _INSTALL_FOLDERS = {
     "/usr/local": ["cuda*/bin/nsys", "cuda*/nsight-systems*/bin/nsys"],
@@ -126,8 +127,19 @@ def _options(nsys: Path) -> tuple[str, ...]:
 
 
 def _run(command: list[str], folder: Path | None) -> tuple[int, str]:
+    with ExitStack() as stack:
+        with holding_signals():
+            child = stack.enter_context(_start(command, folder))
+            stack.callback(_kill, child)
+        # A signal that lands on another thread does not wake this one.
+        with stopped_by_signals(lambda: _kill(child)):
+            output, _ = child.communicate()
+    return child.returncode, output.decode(errors="replace")
+
+
+def _start(command: list[str], folder: Path | None) -> subprocess.Popen[bytes]:
     try:
-        child = subprocess.Popen(
+        return subprocess.Popen(
             command,
             cwd=folder,
             stdin=subprocess.DEVNULL,
@@ -137,22 +149,16 @@ def _run(command: list[str], folder: Path | None) -> tuple[int, str]:
         )
     except OSError as error:
         raise InputError(f"{command[0]} does not run ({error.strerror}). Check --nsys.") from None
-    with child:
-        try:
-            output, _ = child.communicate()
-        except BaseException:
-            _end(child)
-            raise
-    return child.returncode, output.decode(errors="replace")
 
 
-def _end(child: subprocess.Popen[bytes]) -> None:
+def _kill(child: subprocess.Popen[bytes]) -> None:
+    if child.returncode == 0:
+        return
     # The nsys in a CUDA toolkit is a script, so the work is done by a child of the child.
     if hasattr(os, "killpg"):
         with suppress(ProcessLookupError):
             os.killpg(child.pid, signal.SIGKILL)
     child.kill()
-    child.wait()
 
 
 def _last_words(output: str) -> str:
