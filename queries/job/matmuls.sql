@@ -1,34 +1,41 @@
 -- Restates each kernel's time in the reference precision, and its FLOPs as time at the peak.
 
-CREATE OR REPLACE MACRO kernel_key(name_id, operator_id) AS hash(name_id::VARCHAR || ':' || operator_id);
+CREATE OR REPLACE MACRO kernel_key(name_id, operator_id) AS xor(hash(name_id), hash(hash(operator_id)));
 
 CREATE TABLE kernel_work AS
-WITH typed AS (
-    SELECT kernel_time.* REPLACE (coalesce(
+WITH typed AS NOT MATERIALIZED (
+    SELECT * REPLACE (coalesce(
         precision,
         -- An operand's type does not show TF32, but a tensor core implies it.
         if(operand_precision = 'fp32' AND owner = 'tensor_core', 'tf32', operand_precision)
-    ) AS precision), gpu_rate.* EXCLUDE (gpu_id),
-        owner IN ('tensor_core', 'other_matmul') AS is_matmul
-    FROM kernel_time JOIN gpu_rate USING (gpu_id)
+    ) AS precision), owner IN ('tensor_core', 'other_matmul') AS is_matmul
+    FROM kernel_time
+), named AS (
+    SELECT gpu_id, owner, precision, longest_ns, CASE WHEN is_matmul THEN
+        peaks[if(precision = 'fp32' AND owner = 'other_matmul', 'vector', precision)]
+    END AS named_peak, coalesce(peaks['bf16'], peaks['fp16'], peak) AS default_peak
+    FROM (SELECT gpu_id, owner, precision, is_matmul, max(duration_ns) AS longest_ns FROM typed GROUP BY ALL)
+    JOIN gpu_rate USING (gpu_id)
+), rate AS (
+    SELECT *, arg_max(named_peak, longest_ns) OVER (PARTITION BY gpu_id) AS usual_peak FROM named
 ), rated AS (
-    SELECT * EXCLUDE (peaks),
-        CASE WHEN is_matmul THEN
-            peaks[if(precision = 'fp32' AND owner = 'other_matmul', 'vector', precision)]
-        END AS named_peak,
-        coalesce(
-            named_peak,
-            -- A tail of unknown type belongs to the slow matmuls, if those are the rule.
-            CASE WHEN is_tail THEN least(peak, arg_max(named_peak, duration_ns) OVER (PARTITION BY gpu_id)) END,
-            peaks['bf16'], peaks['fp16'], peak
-        ) AS own_peak
+    SELECT typed.*, gpu_rate.* EXCLUDE (gpu_id, peaks), named_peak,
+        -- A tail of unknown type belongs to the slow matmuls, if those are the rule.
+        coalesce(named_peak, CASE WHEN is_tail THEN least(peak, usual_peak) END, default_peak) AS own_peak
     FROM typed
+    JOIN gpu_rate USING (gpu_id)
+    JOIN rate ON rate.gpu_id = typed.gpu_id AND rate.owner = typed.owner
+        AND rate.precision IS NOT DISTINCT FROM typed.precision
+), estimate AS (
+    SELECT gpu_id, operator_id, shape, sum(flops) / sum(duration_ns) AS estimated_rate
+    FROM kernel_time
+    WHERE caveat IS NOT NULL
+    GROUP BY ALL
 ), checked AS (
     -- An estimate that would put a kernel above its peak is wrong, and counts as no count.
-    SELECT *, flops IS NOT NULL AND NOT coalesce(caveat IS NOT NULL
-        AND sum(flops) OVER same_kernel > own_peak * sum(duration_ns) OVER same_kernel, false) AS is_counted
-    FROM rated
-    WINDOW same_kernel AS (PARTITION BY gpu_id, operator_id, shape)
+    SELECT * EXCLUDE (estimated_rate),
+        flops IS NOT NULL AND NOT coalesce(caveat IS NOT NULL AND estimated_rate > own_peak, false) AS is_counted
+    FROM rated LEFT JOIN estimate USING (gpu_id, operator_id, shape)
 )
 SELECT row_number() OVER () AS work_id,
     hash(kernel_key(name_id, operator_id), kind, shape) AS kernel_id,

@@ -1,4 +1,4 @@
--- Interval arithmetic. Each macro sorts once or twice; none pairs every row with every range.
+-- Interval arithmetic. No macro pairs every row with every range.
 
 -- Flattens nested ranges to the stretches in which each is the innermost.
 -- In: (lane, range_id, start_ns, end_ns, ordinal). Out: (lane, range_id, start_ns, end_ns).
@@ -53,7 +53,15 @@ SELECT touched.id, span.id AS span_id,
     least(touched.end_ns, span.end_ns) AS end_ns
 FROM touched JOIN span USING (position);
 
-CREATE OR REPLACE MACRO thread_lane(process_id, thread) AS hash(process_id || ':' || thread);
+-- A grid of time, for finding which of a few disjoint spans holds each of many instants: join on
+-- the cell, then compare the times. Unlike an ASOF join, that does not sort the instants.
+-- First set the variable cell_bits from the mean span, so that there are a few cells to a span.
+CREATE OR REPLACE MACRO cell_bits(mean_ns) AS log2(greatest(mean_ns / 4, 1))::INTEGER;
+CREATE OR REPLACE MACRO cell_of(time_ns) AS time_ns >> getvariable('cell_bits');
+CREATE OR REPLACE MACRO in_cells(spans) AS TABLE
+SELECT *, unnest(generate_series(cell_of(start_ns), cell_of(end_ns))) AS cell FROM query_table(spans);
+
+CREATE OR REPLACE MACRO thread_lane(process_id, thread) AS xor(hash(process_id), hash(hash(thread)));
 
 -- Stand-ins for "before everything" and "after everything" that leave room for subtraction.
 CREATE OR REPLACE MACRO dawn() AS -4000000000000000000;

@@ -10,23 +10,29 @@ SELECT span.range_id, process_id, thread, span.start_ns, span.end_ns, name_id, s
 FROM innermost(operator) span
 JOIN host_range ON host_range.rowid = span.range_id;
 
+-- Old traces round to microseconds, so a call's edges can touch a neighbouring range.
+CREATE OR REPLACE MACRO middle(start_ns, end_ns) AS start_ns + (end_ns - start_ns) // 2;
+
 CREATE TABLE launch AS
-WITH called AS (
-    SELECT activity.rowid AS activity_id, process_id * 1024 + device % 1024 AS gpu_id, process_id,
-        stream, kind, activity.name_id, activity.start_ns, activity.end_ns, thread,
-        call.start_ns AS call_start_ns, call.end_ns AS call_end_ns,
-        -- Old traces round to microseconds, so a call's edges can touch a neighbouring range.
-        call.start_ns + (call.end_ns - call.start_ns) // 2 AS launch_ns
-    FROM activity
-    LEFT JOIN host_call call USING (process_id, correlation)
+WITH in_operator AS (
+    SELECT call.process_id, correlation, range_id, operator.name_id
+    FROM (
+        SELECT process_id, thread, correlation, middle(start_ns, end_ns) AS launch_ns
+        FROM host_call SEMI JOIN operator_span USING (process_id)
+    ) call
+    ASOF JOIN operator_span operator
+        ON operator.process_id = call.process_id AND operator.thread = call.thread
+        AND launch_ns >= operator.start_ns
+    WHERE launch_ns < operator.end_ns
 )
-SELECT called.*,
-    CASE WHEN launch_ns < operator.end_ns THEN operator.range_id END AS operator_range_id,
-    CASE WHEN launch_ns < operator.end_ns THEN operator.name_id ELSE 0 END AS operator_id
-FROM called
-ASOF LEFT JOIN operator_span operator
-    ON operator.process_id = called.process_id AND operator.thread = called.thread
-    AND called.launch_ns >= operator.start_ns;
+SELECT activity.rowid AS activity_id, process_id * 1024 + device % 1024 AS gpu_id, process_id,
+    stream, kind, activity.name_id, activity.start_ns, activity.end_ns, thread,
+    call.start_ns AS call_start_ns, call.end_ns AS call_end_ns,
+    middle(call.start_ns, call.end_ns) AS launch_ns,
+    range_id AS operator_range_id, coalesce(in_operator.name_id, 0) AS operator_id
+FROM activity
+LEFT JOIN host_call call USING (process_id, correlation)
+LEFT JOIN in_operator USING (process_id, correlation);
 
 -- Work with no launch record inherits the launch time before it on its stream.
 UPDATE launch SET launch_ns = inherited.launch_ns

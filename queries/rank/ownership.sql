@@ -1,76 +1,69 @@
 -- Gives each busy instant one owner. Work that overlaps nothing owns its whole duration, and only
 -- the rest is swept.
+-- The windows here have no ORDER BY of their own: they stream over rows that are already in order,
+-- which is several times quicker. Counts return to zero at each GPU's end, so need no partition.
 
--- Stretches in which the set of running work does not change.
+-- The stretch from each start or end to the next, in which the set of running work does not change.
 CREATE TABLE segment AS
 WITH edge AS (
-    SELECT gpu_id, owner, step, unnest([start_ns, end_ns]) AS time_ns, unnest([1, -1]) AS change
+    SELECT gpu_id, unnest([start_ns, end_ns]) AS time_ns, unnest([1, -1]) AS change, owner,
+        slice.rowid AS slice_id
     FROM slice
     WHERE is_contested AND step IS NOT NULL
-), instant AS (
-    SELECT gpu_id, time_ns,
-        sum(change) FILTER (owner = 'tensor_core') AS tensor_core,
-        sum(change) FILTER (owner = 'other_matmul') AS other_matmul,
-        sum(change) FILTER (owner = 'memory_bound') AS memory_bound,
-        sum(change) FILTER (owner = 'other_compute') AS other_compute,
-        sum(change) FILTER (owner = 'comm_exposed') AS comm_exposed,
-        sum(change) FILTER (owner = 'copy_exposed') AS copy_exposed
-    FROM edge
-    GROUP BY ALL
+    ORDER BY gpu_id, time_ns
 ), running AS (
-    SELECT gpu_id, time_ns AS start_ns, lead(time_ns) OVER so_far AS end_ns,
-        sum(tensor_core) OVER so_far AS tensor_core, sum(other_matmul) OVER so_far AS other_matmul,
-        sum(memory_bound) OVER so_far AS memory_bound, sum(other_compute) OVER so_far AS other_compute,
-        sum(comm_exposed) OVER so_far AS comm_exposed, sum(copy_exposed) OVER so_far AS copy_exposed
-    FROM instant
-    WINDOW so_far AS (PARTITION BY gpu_id ORDER BY time_ns ROWS UNBOUNDED PRECEDING)
+    SELECT *, lead(time_ns) OVER so_far AS end_ns,
+        sum(if(owner = 'tensor_core', change, 0)) OVER so_far::INTEGER AS tensor_core,
+        sum(if(owner = 'other_matmul', change, 0)) OVER so_far::INTEGER AS other_matmul,
+        sum(if(owner = 'memory_bound', change, 0)) OVER so_far::INTEGER AS memory_bound,
+        sum(if(owner = 'other_compute', change, 0)) OVER so_far::INTEGER AS other_compute,
+        sum(if(owner = 'comm_exposed', change, 0)) OVER so_far::INTEGER AS comm_exposed,
+        sum(if(owner = 'copy_exposed', change, 0)) OVER so_far::INTEGER AS copy_exposed
+    FROM edge
+    WINDOW so_far AS (ROWS UNBOUNDED PRECEDING)
 )
-SELECT gpu_id, start_ns, end_ns,
+SELECT gpu_id, time_ns AS start_ns, end_ns, slice_id, change, running.owner AS slice_owner,
     CASE
-        WHEN tensor_core > 0 THEN 'tensor_core'
-        WHEN other_matmul > 0 THEN 'other_matmul'
-        WHEN memory_bound > 0 THEN 'memory_bound'
-        WHEN other_compute > 0 THEN 'other_compute'
-        WHEN comm_exposed > 0 THEN 'comm_exposed'
-        WHEN copy_exposed > 0 THEN 'copy_exposed'
-    END::time_owner AS owner,
+        WHEN tensor_core > 0 THEN 'tensor_core'::time_owner
+        WHEN other_matmul > 0 THEN 'other_matmul'::time_owner
+        WHEN memory_bound > 0 THEN 'memory_bound'::time_owner
+        WHEN other_compute > 0 THEN 'other_compute'::time_owner
+        WHEN comm_exposed > 0 THEN 'comm_exposed'::time_owner
+        WHEN copy_exposed > 0 THEN 'copy_exposed'::time_owner
+    END AS owner,
     coalesce(
         nullif(tensor_core, 0), nullif(other_matmul, 0), nullif(memory_bound, 0),
         nullif(other_compute, 0), nullif(comm_exposed, 0), nullif(copy_exposed, 0)
-    )::INTEGER AS sharers,
-    coalesce(comm_exposed, 0)::INTEGER AS collectives
+    ) AS sharers,
+    comm_exposed AS collectives
 FROM running;
 
 -- What contested work owns: the difference of running totals between its end and its start.
 CREATE TABLE contested_share AS
-WITH part AS (
-    SELECT *, (end_ns - start_ns) / sharers AS each_ns FROM segment
-), total AS MATERIALIZED (
-    SELECT gpu_id, start_ns AS time_ns,
-        [
-            sum(if(owner = 'tensor_core', each_ns, 0)) OVER earlier,
-            sum(if(owner = 'other_matmul', each_ns, 0)) OVER earlier,
-            sum(if(owner = 'memory_bound', each_ns, 0)) OVER earlier,
-            sum(if(owner = 'other_compute', each_ns, 0)) OVER earlier,
-            sum(if(owner = 'comm_exposed', each_ns, 0)) OVER earlier,
-            sum(if(owner = 'copy_exposed', each_ns, 0)) OVER earlier
-        ] AS owned_ns,
-        sum(if(is_compute(owner) AND collectives > 0, (end_ns - start_ns) / collectives, 0))
-            OVER earlier AS hidden_ns,
-        sum(if(collectives > 0, (end_ns - start_ns)::DOUBLE, 0)) OVER earlier AS beside_comm_ns
-    FROM part
-    WINDOW earlier AS (
-        PARTITION BY gpu_id ORDER BY start_ns ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
-    )
+WITH before AS (
+    SELECT slice_id, change, slice_owner, start_ns - lag(start_ns) OVER () AS ns,
+        lag(owner) OVER () AS owner, lag(sharers) OVER () AS sharers,
+        lag(collectives) OVER () AS collectives
+    FROM segment
+), total AS (
+    SELECT slice_id, change,
+        CASE slice_owner
+            WHEN 'tensor_core' THEN sum(if(owner = 'tensor_core', ns / sharers, 0)) OVER so_far
+            WHEN 'other_matmul' THEN sum(if(owner = 'other_matmul', ns / sharers, 0)) OVER so_far
+            WHEN 'memory_bound' THEN sum(if(owner = 'memory_bound', ns / sharers, 0)) OVER so_far
+            WHEN 'other_compute' THEN sum(if(owner = 'other_compute', ns / sharers, 0)) OVER so_far
+            WHEN 'comm_exposed' THEN sum(if(owner = 'comm_exposed', ns / sharers, 0)) OVER so_far
+            WHEN 'copy_exposed' THEN sum(if(owner = 'copy_exposed', ns / sharers, 0)) OVER so_far
+        END AS owned_ns,
+        sum(if(is_compute(owner) AND collectives > 0, ns / collectives, 0)) OVER so_far AS hidden_ns,
+        sum(if(collectives > 0, ns::DOUBLE, 0)) OVER so_far AS beside_comm_ns
+    FROM before
+    WINDOW so_far AS (ROWS UNBOUNDED PRECEDING)
 )
-SELECT slice.rowid AS slice_id,
-    until.owned_ns[enum_code(owner) + 1] - coalesce(since.owned_ns[enum_code(owner) + 1], 0) AS owned_ns,
-    until.hidden_ns - coalesce(since.hidden_ns, 0) AS hidden_ns,
-    until.beside_comm_ns - coalesce(since.beside_comm_ns, 0) AS beside_comm_ns
-FROM slice
-JOIN total since ON since.gpu_id = slice.gpu_id AND since.time_ns = slice.start_ns
-JOIN total until ON until.gpu_id = slice.gpu_id AND until.time_ns = slice.end_ns
-WHERE is_contested AND step IS NOT NULL;
+SELECT slice_id, sum(-change * owned_ns) AS owned_ns, sum(-change * hidden_ns) AS hidden_ns,
+    sum(-change * beside_comm_ns) AS beside_comm_ns
+FROM total
+GROUP BY ALL;
 
 -- Work inside the window, with the time that it owns.
 CREATE VIEW owned AS
@@ -84,7 +77,9 @@ WHERE step IS NOT NULL;
 
 -- The busy part of the window, as disjoint stretches with one owner each.
 CREATE VIEW busy AS
-SELECT gpu_id, start_ns, end_ns, owner, sharers, collectives FROM segment WHERE owner IS NOT NULL
+SELECT gpu_id, start_ns, end_ns, owner, sharers, collectives
+FROM segment
+WHERE owner IS NOT NULL AND end_ns > start_ns
 UNION ALL
 SELECT gpu_id, start_ns, end_ns, owner, 1, is_comm(owner)::INTEGER
 FROM slice

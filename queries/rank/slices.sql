@@ -1,10 +1,14 @@
 -- Cuts work at step boundaries, so that each piece lies in one tile, and orders it on each GPU.
 
+SET VARIABLE cell_bits = (SELECT cell_bits(avg(end_ns - start_ns)) FROM tile);
+
 CREATE TABLE slice AS
-WITH placed AS MATERIALIZED (
+WITH placed AS NOT MATERIALIZED (
     SELECT work.*, tile_id, tile.start_ns AS tile_start_ns, tile.end_ns AS tile_end_ns, step
     FROM work
-    ASOF JOIN tile ON tile.gpu_id = work.gpu_id AND work.start_ns >= tile.start_ns
+    JOIN in_cells(tile) tile
+        ON tile.gpu_id = work.gpu_id AND cell = cell_of(work.start_ns)
+        AND work.start_ns >= tile.start_ns AND work.start_ns < tile.end_ns
 ), crossing AS (
     SELECT placed.* EXCLUDE (tile_id, tile_start_ns, tile_end_ns, step),
         unnest(generate_series(placed.tile_id, final.tile_id)) AS tile_id

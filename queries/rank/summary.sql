@@ -15,7 +15,11 @@ WITH grouped AS (
         count(*) FILTER (under_comm AND is_first) AS calls_under_comm,
         sum(owned.end_ns - owned.start_ns) FILTER (under_comm)::BIGINT AS under_comm_ns
     FROM owned
-    JOIN activity ON activity.rowid = activity_id
+    -- The filter makes DuckDB hash this narrow side, and not the wide one.
+    LEFT JOIN (
+        SELECT rowid AS activity_id, bytes, blocks, occupancy FROM activity
+        WHERE bytes IS NOT NULL OR blocks IS NOT NULL OR occupancy IS NOT NULL
+    ) activity USING (activity_id)
     LEFT JOIN slice_cost USING (slice_id)
     LEFT JOIN slice_traffic USING (slice_id)
     LEFT JOIN work_tag USING (activity_id)
@@ -57,7 +61,8 @@ WITH piece AS (
         AND is_plain_gap(start_ns, busy_until_ns, tile_start_ns, call_end_ns)
 ), grouped AS (
     SELECT gpu_id, step, phase, range_name, cause, is_inferred, name_id, sum(ns)::BIGINT AS ns,
-        count(*) AS gaps, max(ns)::BIGINT AS longest_ns, arg_max(start_ns, ns) AS longest_at_ns,
+        count(*) AS gaps, max(ns)::BIGINT AS longest_ns,
+        arg_max(start_ns, (ns::HUGEINT << 64) - start_ns) AS longest_at_ns,  -- the first of equals
         coalesce(sum(ns) FILTER (ns >= 1000000), 0)::BIGINT AS long_gaps_ns
     FROM piece
     GROUP BY ALL

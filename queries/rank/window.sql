@@ -44,14 +44,18 @@ ANTI JOIN (FROM step_choice WHERE left_out IS NULL OR $selects) USING (gpu_id)
 GROUP BY gpu_id
 HAVING max(end_ns) > min(start_ns);
 
--- Stretches that cover all time on each GPU; `step` is NULL outside the window.
+-- Stretches that cover all work on each GPU; `step` is NULL outside the window.
 CREATE TABLE tile AS
 WITH cut AS (
-    SELECT gpu_id, unnest([dawn(), start_ns, end_ns]) AS start_ns FROM step
+    SELECT gpu_id, unnest([start_ns, end_ns]) AS start_ns FROM step
+    UNION
+    SELECT gpu_id, unnest([min(start_ns), max(end_ns) + 1])
+    FROM (SELECT gpu_id, start_ns, end_ns FROM work UNION ALL SELECT gpu_id, start_ns, end_ns FROM step)
+    GROUP BY gpu_id
 ), stretch AS (
-    SELECT gpu_id, start_ns,
-        lead(start_ns, 1, dusk()) OVER (PARTITION BY gpu_id ORDER BY start_ns) AS end_ns
-    FROM (SELECT DISTINCT * FROM cut)
+    SELECT *, lead(start_ns) OVER (PARTITION BY gpu_id ORDER BY start_ns) AS end_ns
+    FROM cut SEMI JOIN step USING (gpu_id)
 )
 SELECT (row_number() OVER (ORDER BY gpu_id, start_ns))::INTEGER AS tile_id, stretch.*, step.step
-FROM stretch LEFT JOIN step USING (gpu_id, start_ns);
+FROM stretch LEFT JOIN step USING (gpu_id, start_ns)
+WHERE stretch.end_ns IS NOT NULL;

@@ -72,6 +72,8 @@ WITH phase AS (
 )
 FROM span;
 
+SET VARIABLE cell_bits = (SELECT cell_bits(avg(end_ns - start_ns)) FROM phase_span);
+
 CREATE TABLE work AS
 WITH unmarked_forward AS (
     -- With backward marked and forward not, forward is what remains.
@@ -85,19 +87,20 @@ SELECT activity_id, gpu_id, classified.process_id, class_id, owner, kind,
     classified.thread, call_end_ns, launch_ns, operator_range_id,
     classified.thread IS NULL OR model_thread.thread IS NOT NULL AS is_model_work,
     CASE
-        WHEN NOT is_model_work THEN 'other'
-        WHEN launch_ns < span.end_ns THEN span.phase::VARCHAR
-        WHEN runs_backward THEN 'backward'
-        WHEN class_id IN (SELECT class_id FROM work_class WHERE kind = 'optimizer') THEN 'optimizer'
-        WHEN is_compute(owner) AND classified.process_id IN (FROM unmarked_forward) THEN 'forward'
-        ELSE 'other'
-    END::training_phase AS phase
+        WHEN NOT is_model_work THEN 'other'::training_phase
+        WHEN span.phase IS NOT NULL THEN span.phase
+        WHEN runs_backward THEN 'backward'::training_phase
+        WHEN class_id IN (SELECT class_id FROM work_class WHERE kind = 'optimizer') THEN 'optimizer'::training_phase
+        WHEN is_compute(owner) AND classified.process_id IN (FROM unmarked_forward) THEN 'forward'::training_phase
+        ELSE 'other'::training_phase
+    END AS phase
 FROM classified
 SEMI JOIN (FROM used_gpu WHERE NOT is_stray) USING (gpu_id)
 LEFT JOIN clock_shift USING (gpu_id)
 LEFT JOIN model_thread USING (process_id, thread)
-ASOF LEFT JOIN phase_span span
-    ON span.process_id = classified.process_id AND classified.launch_ns >= span.start_ns;
+LEFT JOIN in_cells(phase_span) span
+    ON span.process_id = classified.process_id AND cell = cell_of(launch_ns)
+    AND launch_ns >= span.start_ns AND launch_ns < span.end_ns;
 
 DROP VIEW classified;
 DROP TABLE launch;

@@ -11,7 +11,7 @@ from traceutil import sql
 
 T = TypeVar("T")
 
-_MODEST_BYTES = 1_000_000_000
+_MODEST_BYTES = 550_000_000
 _THREAD_BYTES = 250_000_000  # with less, DuckDB's threads starve one another
 _WORKER_BYTES = 500_000_000
 _DATABASE_SHARE = 0.7  # the rest is for Python, the readers' buffers and the allocator's slack
@@ -29,7 +29,7 @@ class Allowance:
     def most_workers(self) -> int:
         if self.memory_limit:
             return max(1, self.memory_limit // _WORKER_BYTES)
-        return max(1, _machine().memory // (2 * _MODEST_BYTES))
+        return max(1, _machine().memory // (3 * _MODEST_BYTES))
 
 
 @dataclass(frozen=True)
