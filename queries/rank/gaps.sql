@@ -42,18 +42,18 @@ WITH blocking AS (
     -- An asynchronous copy that takes this long has blocked.
     WHERE role = 'sync' OR role = 'copy' AND end_ns - start_ns > 50000
 ), hit AS (
-    SELECT gap_id, blocking.*
+    SELECT gap_id, blocking.*, middle(blocking.start_ns, blocking.end_ns) AS call_ns
     FROM (FROM gap WHERE late_until_ns > start_ns) gap
     -- The slack admits .item(), whose synchronize follows its copy by some microseconds.
     ASOF JOIN blocking
         ON blocking.process_id = gap.process_id AND gap.start_ns + 20000 >= blocking.start_ns
     WHERE blocking.end_ns >= gap.start_ns - 5000 AND blocking.end_ns < late_until_ns
 )
-SELECT gap_id, if(hit.start_ns < operator.end_ns, operator.name_id, hit.name_id) AS name_id
+SELECT gap_id, if(call_ns < operator.end_ns, operator.name_id, hit.name_id) AS name_id
 FROM hit
-ASOF LEFT JOIN operator_span operator
+ASOF LEFT JOIN (FROM operator_span SEMI JOIN hit USING (process_id, thread)) operator
     ON operator.process_id = hit.process_id AND operator.thread = hit.thread
-    AND hit.start_ns >= operator.start_ns;
+    AND call_ns >= operator.start_ns;
 
 -- The innermost long range or frame in the middle of each long wait for the host.
 CREATE TABLE gap_context AS

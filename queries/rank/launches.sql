@@ -1,25 +1,29 @@
 -- Joins each activity to the call that launched it, and to the operator around that call.
 
-CREATE TABLE operator_span AS
-WITH operator AS (
-    SELECT thread_lane(process_id, thread) AS lane, rowid AS range_id, start_ns, end_ns, ordinal
-    FROM host_range
-    WHERE kind = 'operator'
-)
-SELECT span.range_id, process_id, thread, span.start_ns, span.end_ns, name_id, shape_id
-FROM innermost(operator) span
-JOIN host_range ON host_range.rowid = span.range_id;
-
 -- Old traces round to microseconds, so a call's edges can touch a neighbouring range.
 CREATE OR REPLACE MACRO middle(start_ns, end_ns) AS start_ns + (end_ns - start_ns) // 2;
+
+CREATE VIEW call_near_operators AS
+SELECT process_id, thread, correlation, middle(start_ns, end_ns) AS launch_ns
+FROM host_call SEMI JOIN (FROM host_range WHERE kind = 'operator') USING (process_id);
+
+-- Where each operator that holds a call is the innermost. Most operators hold none.
+CREATE TABLE operator_span AS
+WITH operator AS (
+    SELECT thread_lane(own.process_id, own.thread) AS lane, range_id, start_ns, end_ns, ordinal
+    FROM (SELECT rowid AS range_id, * FROM host_range WHERE kind = 'operator') own
+    ASOF JOIN call_near_operators call
+        ON call.process_id = own.process_id AND call.thread = own.thread AND start_ns <= launch_ns
+    WHERE launch_ns < end_ns
+)
+SELECT span.range_id, process_id, thread, span.start_ns, span.end_ns, name_id
+FROM innermost(operator) span
+JOIN host_range ON host_range.rowid = span.range_id;
 
 CREATE TABLE launch AS
 WITH in_operator AS (
     SELECT call.process_id, correlation, range_id, operator.name_id
-    FROM (
-        SELECT process_id, thread, correlation, middle(start_ns, end_ns) AS launch_ns
-        FROM host_call SEMI JOIN operator_span USING (process_id)
-    ) call
+    FROM call_near_operators call
     ASOF JOIN operator_span operator
         ON operator.process_id = call.process_id AND operator.thread = call.thread
         AND launch_ns >= operator.start_ns

@@ -11,28 +11,36 @@ CREATE TABLE step_found (
     problem VARCHAR  -- 'warmup', 'empty' or 'incomplete'
 );
 
-INSERT INTO step_found
+CREATE TABLE host_step AS
 WITH spaced AS (
     SELECT *, lead(start_ns) OVER (PARTITION BY process_id ORDER BY start_ns) AS next_ns
     FROM marker
     WHERE $use_steps
-), host_step AS (
-    SELECT process_id, text, number, is_warmup, start_ns, coalesce(next_ns, end_ns) AS end_ns
-    FROM spaced
-    WINDOW whole AS (PARTITION BY process_id)
-    -- With much time between markers, the last one's end is not its step's end.
-    QUALIFY next_ns IS NOT NULL
-        OR count(*) FILTER (NOT is_warmup) OVER whole < 3
-        OR median(next_ns - spaced.end_ns) OVER whole <= 0.05 * median(next_ns - start_ns) OVER whole
-), boundary AS (
+)
+SELECT process_id, text, number, is_warmup, start_ns, coalesce(next_ns, end_ns) AS end_ns
+FROM spaced
+WINDOW whole AS (PARTITION BY process_id)
+-- With much time between markers, the last one's end is not its step's end.
+QUALIFY next_ns IS NOT NULL
+    OR count(*) FILTER (NOT is_warmup) OVER whole < 3
+    OR median(next_ns - spaced.end_ns) OVER whole <= 0.05 * median(next_ns - start_ns) OVER whole;
+
+SET VARIABLE cell_bits = (SELECT cell_bits(avg(end_ns - start_ns)) FROM host_step);
+
+INSERT INTO step_found
+WITH boundary AS (
     SELECT process_id, start_ns AS host_ns FROM host_step
     UNION SELECT process_id, max(end_ns) FROM host_step GROUP BY ALL
     UNION SELECT process_id, dawn() FROM host_step
 ), launched AS (
-    SELECT gpu_id, host_ns, count(*) AS activities,
-        max(end_ns) FILTER (is_model_work AND kind IN ('kernel', 'graph')) AS last_end_ns
+    SELECT gpu_id, coalesce(step.start_ns, dawn()) AS host_ns, count(*) AS activities,
+        max(work.end_ns) FILTER (is_model_work AND kind IN ('kernel', 'graph')) AS last_end_ns
     FROM work
-    ASOF JOIN boundary ON boundary.process_id = work.process_id AND launch_ns >= host_ns
+    JOIN (SELECT process_id, max(end_ns) AS final_ns FROM host_step GROUP BY ALL) USING (process_id)
+    LEFT JOIN in_cells(host_step) step
+        ON step.process_id = work.process_id AND cell = cell_of(launch_ns)
+        AND launch_ns >= step.start_ns AND launch_ns < step.end_ns
+    WHERE launch_ns < final_ns
     GROUP BY ALL
 ), on_gpu AS (
     SELECT gpu_id, process_id, host_ns, activities,

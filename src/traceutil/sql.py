@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -23,6 +22,8 @@ QUERIES = next(p for p in (_PACKAGE / "queries", _PACKAGE.parents[1] / "queries"
 _DISK_FULL = re.compile("No space left|quota exceeded|File too large|max_temp_directory_size")
 # A commit that fails for want of memory has a type of its own, so the text is the only sign.
 _OUT_OF_MEMORY = re.compile("Out of Memory Error|failed to pin block|could not allocate block")
+
+_parsed: dict[str, list[duckdb.Statement]] = {}
 
 
 class OutOfMemoryError(InputError):
@@ -96,14 +97,16 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-@cache
-def _statements(name: str) -> list[duckdb.Statement]:
-    return duckdb.extract_statements((QUERIES / f"{name}.sql").read_text(encoding="utf-8"))
+def _statements(con: Connection, name: str) -> list[duckdb.Statement]:
+    if name not in _parsed:
+        text = (QUERIES / f"{name}.sql").read_text(encoding="utf-8")
+        _parsed[name] = con.extract_statements(text)
+    return _parsed[name]
 
 
 def run(con: Connection, name: str, /, **parameters: object) -> Connection:
     """Runs queries/NAME.sql, binding each `$parameter` that a statement mentions."""
-    for statement in _statements(name):
+    for statement in _statements(con, name):
         con.execute(statement, {key: parameters[key] for key in statement.named_parameters})
     return con
 

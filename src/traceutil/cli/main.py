@@ -1,5 +1,7 @@
 """The `traceutil` program: its commands and its exit codes."""
 
+import atexit
+import gc
 import sys
 import traceback
 from typing import Annotated
@@ -21,6 +23,7 @@ from traceutil.report.text import printable
 
 _UNUSABLE_INPUT = 2
 _INTERNAL_ERROR = 70  # not Python's 1, which means a missed threshold
+_ALLOCATIONS_A_COLLECTION = 200_000  # at the default of 700, collecting slows every start
 
 app = typer.Typer(
     add_completion=False,
@@ -52,6 +55,8 @@ def _main(
 
 
 def run() -> None:
+    gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
+    atexit.register(gc.freeze)  # or Python traces every object once more on its way out
     try:
         with exiting_on_signals():
             app(prog_name="traceutil")

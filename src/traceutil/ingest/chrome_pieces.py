@@ -9,7 +9,9 @@ from tempfile import TemporaryDirectory
 from traceutil import sql
 from traceutil.ingest import limits
 
-_BATCH_BYTES = 24 * limits.MIB
+# Batches grow, so that DuckDB starts early and later has enough rows for every thread.
+_FIRST_BATCH_BYTES = 16 * limits.MIB
+_LARGEST_BATCH_BYTES = 96 * limits.MIB
 _SAMPLE_BYTES = 64 * 1024
 
 # From 2^43 µs on, a double cannot hold nanoseconds.
@@ -36,13 +38,13 @@ def stage_pieces(con: sql.Connection, pieces: Iterable[bytes]) -> None:
 
 
 def _batches(pieces: Iterable[bytes], folder: Path) -> Iterator[list[Path]]:
-    files, size = [], 0
+    files, size, wanted = [], 0, _FIRST_BATCH_BYTES
     for number, piece in enumerate(pieces):
         files.append(folder / f"{number}.json")
         size += files[-1].write_bytes(_modernised(piece))
-        if size >= _BATCH_BYTES:
+        if size >= wanted:
             yield files
-            files, size = [], 0
+            files, size, wanted = [], 0, min(3 * wanted, _LARGEST_BATCH_BYTES)
     if files:
         yield files
 
