@@ -15,7 +15,7 @@ lint: $(VENV)/.extra-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: $(VENV)/.base
+bench: $(VENV)/.extra-dev
 	$(BIN)/python -m benchmarks.run $(ARGS)
 
 validate: $(VENV)/.extra-dev

@@ -1,6 +1,7 @@
 """Measures traceutil beside its peers, and prints Markdown tables of the figures and targets."""
 
 import argparse
+import compileall
 import json
 import os
 import shutil
@@ -11,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 
+import traceutil
 from benchmarks.cases import CACHED, CASES, COLD, OTHER_STEPS, TARGETS, Case, Run, Target
 from benchmarks.inputs import STRAGGLER, made
 from benchmarks.measure import CannotRunError, Cost, measure
@@ -26,6 +28,8 @@ def main() -> None:
     options = _parse_arguments()
     folder = options.folder.absolute()
     folder.mkdir(parents=True, exist_ok=True)
+    # As pip does on installing, whatever PYTHONDONTWRITEBYTECODE says.
+    compileall.compile_dir(Path(traceutil.__file__).parent, quiet=1)
     results: Results = {}
     print(f"{os.cpu_count()} cores; the quickest of {options.repeat}.\n")
     print("| Case | Tool | Seconds | Peak MB |\n|---|---|--:|--:|")

@@ -25,7 +25,7 @@ FROM attached;
 -- Likewise for the bytes of memory-bound operators.
 CREATE TABLE slice_traffic AS
 SELECT slice.rowid AS slice_id,
-    bytes * (slice.end_ns - slice.start_ns + 1)
+    operator_traffic.bytes * (slice.end_ns - slice.start_ns + 1)
         / sum(slice.end_ns - slice.start_ns + 1) OVER (PARTITION BY operator_range_id) AS bytes
 FROM slice
 JOIN host_range ON host_range.rowid = operator_range_id

@@ -48,7 +48,6 @@ WITH late AS (
     FROM (FROM gap WHERE kind = 'h2d' AND late_until_ns - start_ns >= 1000000) gap
     ANTI JOIN (FROM gap_context WHERE kind = 'operator') USING (gap_id)
     ANTI JOIN (SELECT gap_id FROM named GROUP BY ALL HAVING sum(end_ns - start_ns) >= 1000000) USING (gap_id)
-    JOIN (SELECT rowid AS activity_id, bytes FROM activity WHERE kind = 'h2d') USING (activity_id)
     ASOF JOIN step ON step.gpu_id = gap.gpu_id AND gap.end_ns >= step.start_ns
     WHERE CASE WHEN source = 'markers'
         THEN least(gap.start_ns - step.start_ns, step.end_ns - gap.end_ns) <= (step.end_ns - step.start_ns) / 10

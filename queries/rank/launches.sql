@@ -30,8 +30,8 @@ WITH in_operator AS (
     WHERE launch_ns < operator.end_ns
 )
 SELECT activity.rowid AS activity_id, process_id * 1024 + device % 1024 AS gpu_id, process_id,
-    stream, kind, activity.name_id, activity.start_ns, activity.end_ns, thread,
-    call.start_ns AS call_start_ns, call.end_ns AS call_end_ns,
+    stream, kind, activity.name_id, activity.start_ns, activity.end_ns, bytes, blocks, occupancy,
+    thread, call.start_ns AS call_start_ns, call.end_ns AS call_end_ns,
     middle(call.start_ns, call.end_ns) AS launch_ns,
     range_id AS operator_range_id, coalesce(in_operator.name_id, 0) AS operator_id
 FROM activity

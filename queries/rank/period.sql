@@ -11,7 +11,7 @@ WITH class AS (
         is_model_work AND kind IN ('kernel', 'graph') AS is_kernel,
         (is_matmul(owner) OR kind = 'graph') AND phase != 'optimizer' AS is_matmul,
         phase = 'optimizer' OR updates_weights AS is_optimizer,
-        kind = 'h2d' AND activity_id IN (SELECT rowid FROM activity WHERE bytes >= 65536)
+        kind = 'h2d' AND bytes >= 65536
             -- Sharding and offloading copy weights in at every layer.
             AND process_id NOT IN (SELECT process_id FROM tagged_range) AS is_input
     FROM work

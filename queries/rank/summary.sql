@@ -7,19 +7,14 @@ WITH grouped AS (
         sum(owned.end_ns - owned.start_ns)::BIGINT AS duration_ns,
         sum(owned_ns) AS owned_ns,
         sum(share) AS operator_calls,
-        sum(coalesce(slice_traffic.bytes, activity.bytes * fraction)) AS bytes,
+        sum(coalesce(slice_traffic.bytes, owned.bytes * fraction)) AS bytes,
         sum(owned.end_ns - owned.start_ns)
-            FILTER (coalesce(slice_traffic.bytes, activity.bytes) IS NOT NULL)::BIGINT AS sized_ns,
+            FILTER (coalesce(slice_traffic.bytes, owned.bytes) IS NOT NULL)::BIGINT AS sized_ns,
         sum(blocks * fraction) AS blocks,
         sum(occupancy * (owned.end_ns - owned.start_ns)) AS occupancy_ns,
         count(*) FILTER (under_comm AND is_first) AS calls_under_comm,
         sum(owned.end_ns - owned.start_ns) FILTER (under_comm)::BIGINT AS under_comm_ns
     FROM owned
-    -- The filter makes DuckDB hash this narrow side, and not the wide one.
-    LEFT JOIN (
-        SELECT rowid AS activity_id, bytes, blocks, occupancy FROM activity
-        WHERE bytes IS NOT NULL OR blocks IS NOT NULL OR occupancy IS NOT NULL
-    ) activity USING (activity_id)
     LEFT JOIN slice_cost USING (slice_id)
     LEFT JOIN slice_traffic USING (slice_id)
     LEFT JOIN work_tag USING (activity_id)

@@ -84,7 +84,7 @@ WITH unmarked_forward AS (
 SELECT activity_id, gpu_id, classified.process_id, class_id, owner, kind,
     classified.start_ns + coalesce(shift_ns, 0) AS start_ns,
     classified.end_ns + coalesce(shift_ns, 0) AS end_ns,
-    classified.thread, call_end_ns, launch_ns, operator_range_id,
+    bytes, blocks, occupancy, classified.thread, call_end_ns, launch_ns, operator_range_id,
     classified.thread IS NULL OR model_thread.thread IS NOT NULL AS is_model_work,
     CASE
         WHEN NOT is_model_work THEN 'other'::training_phase

@@ -67,4 +67,5 @@ FROM sized
 LEFT JOIN cost USING (kernel_id)
 JOIN used_label name USING (name_id)
 LEFT JOIN used_label operator ON operator.name_id = operator_id
-ORDER BY lost_points DESC, name, operator, shape;
+-- Rounded, since the last digits depend on the order of summing.
+ORDER BY round(lost_points, 9) DESC, name, operator, shape, kind;

@@ -50,7 +50,7 @@ def _client(address: str) -> Iterator[Any]:
     try:
         import distributed
     except ImportError:
-        raise InputError("--scheduler needs Dask: pip install 'traceutil[cluster]'.") from None
+        raise InputError("--scheduler needs Dask: pip install 'dask[distributed]'.") from None
     connect: Any = distributed.Client
     try:
         with warnings.catch_warnings(action="ignore"):  # about other packages' versions

@@ -76,16 +76,20 @@ def _analysed(
         # Each file counts twice: once read, and once analysed.
         with progress.bar(2 * weight), sql.scratch_folder() as folder:
             if keep_events:
-                fill = partial(analyse_batch, batch=everything)
+                load = partial(analyse_batch, batch=everything)
             elif len(in_batches(everything.sources)) == 1 and not options.scheduler:
-                fill = partial(summarise_into, batch=everything)
+                load = partial(summarise_into, batch=everything)
             else:
                 folders, mishaps = _gather(everything, folder)
-                fill = partial(_merged, folders=folders, mishaps=mishaps)
+                load = partial(_merged, folders=folders, mishaps=mishaps)
+
+            def fill(con: sql.Connection) -> Document:
+                notes = _notes(found, load(con))
+                progress.report("Building the ledger")
+                return analyse_job(con, settings, model, notes)
+
             database = filled_database(whole_machine(options.memory_limit), weight, fill)
-            con, mishaps = stack.enter_context(database)
-            progress.report("Building the ledger")
-            document = analyse_job(con, settings, model, _notes(found, mishaps))
+            con, document = stack.enter_context(database)
         yield con, document
 
 

@@ -99,7 +99,7 @@ def _path_with_python() -> str:
             return os.pathsep.join([folder, *folders])
     raise InputError(
         f"Recipes need a Python with {', '.join(_NEEDED)}, and none was found. "
-        "Run `pip install 'traceutil[recipe]'`, or put such a Python on PATH."
+        "Run `pip install psutil`, or put such a Python on PATH."
     )
 
 

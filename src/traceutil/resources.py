@@ -14,6 +14,7 @@ T = TypeVar("T")
 _MODEST_BYTES = 550_000_000
 _THREAD_BYTES = 250_000_000  # with less, DuckDB's threads starve one another
 _WORKER_BYTES = 500_000_000
+_SMALL_WEIGHT = 300_000_000
 _DATABASE_SHARE = 0.7  # the rest is for Python, the readers' buffers and the allocator's slack
 
 
@@ -63,22 +64,29 @@ def filled_database(
     With no limit from the user, `fill` first runs under a modest one, which makes DuckDB spill
     instead of growing. If that is too little, it runs again with all the machine's memory.
     """
+
+    def tuned_fill(con: sql.Connection) -> T:
+        if weight < _SMALL_WEIGHT:
+            # Planning the narrower sorts would take more time than they save.
+            con.execute("SET disabled_optimizers = 'compressed_materialization'")
+        return fill(con)
+
     if allowance.memory_limit:
         limit = int(allowance.memory_limit * _DATABASE_SHARE)
         threads = min(allowance.threads, max(1, limit // _THREAD_BYTES))
         with sql.database(limit, threads) as con:
-            yield con, fill(con)
+            yield con, tuned_fill(con)
         return
-    modest = max(_MODEST_BYTES, allowance.threads * _THREAD_BYTES, weight // 4)
+    modest = max(_MODEST_BYTES, allowance.threads * _THREAD_BYTES, weight // 5)
     with ExitStack() as stack:
         try:
             with ExitStack() as attempt:
                 limit = min(modest, _machine().memory)
                 con = attempt.enter_context(sql.database(limit, allowance.threads))
-                filled = fill(con)
+                filled = tuned_fill(con)
                 stack.push(attempt.pop_all())
         except sql.OutOfMemoryError:
             con = stack.enter_context(sql.database(threads=allowance.threads))
-            filled = fill(con)
+            filled = tuned_fill(con)
         con.execute(f"SET memory_limit = '{_machine().memory}B'")
         yield con, filled
