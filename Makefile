@@ -19,7 +19,7 @@ bench: $(VENV)/.extra-dev
 	$(BIN)/python -m benchmarks.run $(ARGS)
 
 validate: $(VENV)/.extra-dev
-	$(BIN)/python -m validation
+	$(BIN)/python -m validation $(ARGS)
 
 fuzz: $(VENV)/.extra-fuzz
 	$(BIN)/python fuzz/fuzz_chrome.py -max_total_time=600

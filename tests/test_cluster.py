@@ -135,5 +135,5 @@ def test_an_unreachable_scheduler_is_refused(distributed, job, monkeypatch):
 
 def test_a_missing_extra_is_named(job, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(InputError, match=r"traceutil\[cluster\]"):
+    with pytest.raises(InputError, match=r"dask\[distributed\]"):
         attribute(job, scheduler="never used")

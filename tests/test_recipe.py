@@ -157,5 +157,5 @@ def test_refusals(fake, report, tmp_path, monkeypatch):
             traceutil("recipe", *arguments)
     monkeypatch.setattr(recipe, "_NEEDED", ("absent_package",))
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(InputError, match=r"absent_package.*traceutil\[recipe\]"):
+    with pytest.raises(InputError, match=r"absent_package.*pip install"):
         traceutil("recipe", "r", report)

@@ -47,7 +47,9 @@ def test_a_summary_keeps_its_types_and_values_on_the_way(job, tmp_path):
         merge(merged, [tmp_path])
         for table in SUMMARY_TABLES:
             assert merged.table(table).description == direct.table(table).description
-            rows = (con.execute(f"FROM {table} ORDER BY ALL").fetchall() for con in (merged, direct))
+            rows = (
+                con.execute(f"FROM {table} ORDER BY ALL").fetchall() for con in (merged, direct)
+            )
             assert next(rows) == next(rows)
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from traceutil import sql
 from traceutil.errors import InputError
 from traceutil.ingest.kinds import Kind, kind_of
-from traceutil.ingest.nsys_cli import _end
+from traceutil.ingest.nsys_process import run_nsys
 
 _NEEDED = ("numpy", "pandas", "psutil", "pyarrow")
 _PROBE = "import importlib.util as u, sys; sys.exit(not all(map(u.find_spec, sys.argv[1:])))"
@@ -67,7 +67,8 @@ def run_recipe(
     with sql.scratch_folder() as folder:
         # Relative paths, because nsys expands % in them.
         places = ["--input", *_link(reports, folder), "--output", "output"]
-        status, log = _run([str(nsys), "recipe", name, *arguments, *places], folder, environment)
+        command = [str(nsys), "recipe", name, *arguments, *places]
+        status, log = run_nsys(command, folder, environment)
         # A report that cannot be exported gets an error in the log, and yet the exit status is 0.
         if status or _ERROR.search(log):
             raise _failure(name, status, log)
@@ -129,28 +130,6 @@ def _link(reports: Sequence[Path], folder: Path) -> list[str]:
         except OSError:  # Windows allows links only to some users
             shutil.copyfile(report, folder / link)
     return links
-
-
-def _run(command: list[str], folder: Path, environment: dict[str, str]) -> tuple[int, str]:
-    try:
-        child = subprocess.Popen(
-            command,
-            cwd=folder,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
-    except OSError as error:
-        raise InputError(f"{command[0]} does not run ({error.strerror}). Check --nsys.") from None
-    with child:
-        try:
-            log, _ = child.communicate()
-        except BaseException:
-            _end(child)
-            raise
-    return child.returncode, log.decode(errors="replace")
 
 
 def _messages(pattern: re.Pattern[str], log: str) -> list[str]:

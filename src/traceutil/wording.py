@@ -86,7 +86,7 @@ def straggler_reason(straggler: Straggler, document: Document) -> str:
     more = f"{figure(sum(excess.values()))} ms more {per_period(document)}"
     if straggler.reason == "late_host":
         largest = max(excess, key=excess.__getitem__)
-        return f"its host is late: the GPU idles {more}, mostly “{row_title(largest)}”"
+        return f"its host is late, so its GPU idles {more}, mostly “{row_title(largest)}”"
     if straggler.reason == "more_work":
         experts = straggler.all_to_all_percent >= 50
         return f"it has more work, {more}{', which suggests expert imbalance' * experts}"

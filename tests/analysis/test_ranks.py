@@ -46,6 +46,13 @@ def test_different_collectives_are_never_matched(analyse):
     result = analyse(timeline)
     assert result.points("comm.unsplit") == result.points("comm") > 0
     assert "collectives_unmatched" in codes(result)
+    assert "could not be matched" in result.findings.fix[0]  # and not "trace them all"
+
+
+def test_a_rank_that_is_late_from_the_start_is_a_finding(analyse):
+    timeline, processes = job(2)
+    meet(processes, [MS, 9 * MS], 10 * MS)
+    assert analyse(timeline).findings.title[0] == "The other ranks wait for rank 1"
 
 
 def test_groups_that_run_side_by_side_stay_apart(analyse, profiler):

@@ -188,7 +188,7 @@ def _job_warnings(document: doc.Document, settings: Settings, fleet: Fleet) -> I
             "graphs_unrecorded",
             "The run launches graphs, whose kernels old profilers do not record. "
             f"The {waiting:.1f} points of idle.dependency may be their work, "
-            "and the GPU busier than shown.",
+            "which would put busy time and MFU above every figure here.",
         )
     if (unclassified := document.points("other_compute.unclassified")) >= 2:
         yield doc.Notice(

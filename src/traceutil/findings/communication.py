@@ -11,6 +11,8 @@ _STRAGGLER_FIXES = {
     "slower_kernels": "Check that GPU's clocks, temperature and power (nvidia-smi -q -d "
     "PERFORMANCE), and whether another process shares it; replace it if it stays slow.",
     "more_work": "Even out the work between ranks: tokens in a batch, or tokens for each expert.",
+    "more_copying": "Check that rank's pinned memory, NUMA placement and PCIe link "
+    "(nvidia-smi topo -m).",
 }
 _OVERLAP_FIXES = {
     "tensor": "Overlap it with the matmuls (Megatron's --tp-comm-overlap, PyTorch's async TP), "
@@ -21,6 +23,7 @@ _OVERLAP_FIXES = {
 
 def findings(document: Document, settings: Settings) -> Iterator[Finding]:
     yield from _stragglers(document)
+    yield from _unexplained_straggler(document)
     yield from _bubble(document, settings)
     for collective in document.collectives:
         rows = {row: collective.rows.get(row, 0) for row in ("comm.transfer", "comm.unsplit")}
@@ -34,7 +37,7 @@ def findings(document: Document, settings: Settings) -> Iterator[Finding]:
                 rows=[row for row, value in rows.items() if value],
                 points=points,
                 evidence=_evidence(collective, points, document),
-                fix=_fix(collective, may_wait),
+                fix=_fix(collective, may_wait, is_subset=len(document.gpus) < document.job.gpus),
                 assumption="at best, if all of it is hidden",
             )
 
@@ -58,6 +61,22 @@ def _stragglers(document: Document) -> Iterator[Finding]:
             f"{straggler_reason(worst, document)}.",
             fix=fix,
             assumption="if it keeps pace",
+        )
+
+
+def _unexplained_straggler(document: Document) -> Iterator[Finding]:
+    worst = next(iter(document.stragglers), None)
+    if worst and worst.reason is None and worst.percent_of_waiting > 50:
+        yield Finding(
+            id="straggler.unexplained",
+            title=f"The other ranks wait for rank {worst.rank}",
+            rows=["comm.wait"],
+            points=worst.points,
+            evidence=f"It causes {worst.percent_of_waiting:.0f}% of the waiting, and "
+            f"{straggler_reason(worst, document)}.",
+            fix="Capture several whole steps on every rank: the delay arose before this window, "
+            "or on a rank that it waited for in turn.",
+            assumption="at best, if it keeps pace",
         )
 
 
@@ -104,8 +123,9 @@ def _evidence(collective: Collective, points: float, document: Document) -> str:
     return text
 
 
-def _fix(collective: Collective, may_wait: bool) -> str:
-    first = "Part of this may be waiting for another rank: trace them all first. " * may_wait
+def _fix(collective: Collective, may_wait: bool, is_subset: bool) -> str:
+    why = ": trace them all first" if is_subset else ", since it could not be matched"
+    first = f"Part of this may be waiting for another rank{why}. " * may_wait
     if (collective.latency_percent or 0) >= 50 and collective.calls_per_step >= 4:
         return (
             f"{first}Latency is {collective.latency_percent:.0f}% of the time, so send fewer, "

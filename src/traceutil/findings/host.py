@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from traceutil.document import Document, Finding, IdleEvidence
 from traceutil.findings.evidence import duration, waiting_caused
 from traceutil.wording import figure
 
+_MENTIONED_POINTS = 0.1
 _TITLES = {
     "idle.data_loading": "The GPU waits for data",
     "idle.host_sync": "Synchronising drains the GPU's queue",
@@ -30,30 +33,64 @@ _FIXES = {
 
 
 def findings(document: Document) -> Iterator[Finding]:
-    for row, title in _TITLES.items():
-        evidence = [each for each in document.idle if each.id == row]
-        if not evidence:
-            continue
-        own, caused = document.points(row), waiting_caused(document, row)
-        waited = sum(caused.values())
-        sentences = [_evidence(row, own, evidence, document)]
-        if waited >= 0.1:
-            late = max(caused, key=caused.__getitem__)
-            sentences.append(f"Others wait {duration(waited, document)}, mostly for rank {late}.")
-        rows, points = [row, *["comm.wait"] * (waited >= 0.1)], own + waited
-        if row == "idle.launch_bound" and not _has_long_gaps(evidence):
-            # The same fix shortens the gaps between queued kernels, but does not close them.
-            rows.append("idle.kernel_gaps")
-            points += document.points("idle.kernel_gaps") / 2
-        yield Finding(
-            id=row,
-            title=title,
-            rows=rows,
-            points=points,
-            evidence=" ".join(sentences),
-            fix=_FIXES.get(row) or _fix(row, evidence, document),
-            assumption="if the wait goes",
+    for row in _TITLES:
+        if evidence := [each for each in document.idle if each.id == row]:
+            finding = _own_wait(row, evidence, document)
+            if row == "idle.launch_bound" and not _has_long_gaps(evidence):
+                finding = _with_kernel_gaps(finding, document)
+            yield _with_other_ranks(finding, document)
+
+
+def _own_wait(row: str, evidence: list[IdleEvidence], document: Document) -> Finding:
+    return Finding(
+        id=row,
+        title=_TITLES[row],
+        rows=[row],
+        points=document.points(row),
+        evidence=_evidence(row, document.points(row), evidence, document),
+        fix=_FIXES.get(row) or _fix(row, evidence, document),
+        assumption="if the wait goes",
+    )
+
+
+def _with_kernel_gaps(finding: Finding, document: Document) -> Finding:
+    """The same fix shortens the gaps between queued kernels, but does not close them."""
+    gaps = document.points("idle.kernel_gaps")
+    if gaps < _MENTIONED_POINTS:
+        return finding
+    return replace(
+        finding,
+        title="Many short kernels leave gaps" if gaps > finding.points else finding.title,
+        rows=[*finding.rows, "idle.kernel_gaps"],
+        points=finding.points + gaps / 2,
+        evidence=f"{finding.evidence} Gaps between queued kernels add {duration(gaps, document)}.",
+        assumption="if the wait and half of those gaps go",
+    )
+
+
+def _with_other_ranks(finding: Finding, document: Document) -> Finding:
+    caused = waiting_caused(document, finding.id)
+    waited = sum(caused.values())
+    if waited < _MENTIONED_POINTS:
+        return finding
+    late = max(caused, key=caused.__getitem__)
+    extra_ms = max(
+        each.excess_ms.get(finding.id, 0) for each in document.stragglers if each.rank == late
+    )
+    if finding.id == "idle.launch_bound" and caused[late] > finding.points:
+        finding = replace(
+            finding,
+            title=f"Rank {late}'s host falls behind, and the others wait",
+            fix="Check that process's CPU (affinity, contention) and any work that only it does, "
+            f"such as logging. Otherwise, {finding.fix[0].lower()}{finding.fix[1:]}",
         )
+    return replace(
+        finding,
+        rows=[*finding.rows, "comm.wait"],
+        points=finding.points + waited,
+        evidence=f"{finding.evidence} Others wait {duration(waited, document)}, "
+        f"mostly for rank {late}, which idles {figure(extra_ms)} ms more than they do.",
+    )
 
 
 def _evidence(row: str, points: float, evidence: list[IdleEvidence], document: Document) -> str:

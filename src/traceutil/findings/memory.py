@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from traceutil.document import Document, Finding, Kernel
 from traceutil.findings.evidence import duration, largest
-from traceutil.wording import figure
+from traceutil.wording import counted, figure
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def findings(document: Document) -> Iterator[Finding]:
             groups[remedy].append(kernel)
     for remedy, kernels in groups.items():
         points = sum(kernel.points for kernel in kernels)
-        calls = sum(kernel.calls_per_step for kernel in kernels)
+        calls = max(1, round(sum(kernel.calls_per_step for kernel in kernels)))
         main = max(kernels, key=lambda kernel: kernel.points)
         rate = f", at {figure(main.gbs)} GB/s" if main.owner == "copy_exposed" and main.gbs else ""
         yield Finding(
@@ -111,7 +111,7 @@ def findings(document: Document) -> Iterator[Finding]:
             title=remedy.title,
             rows=sorted({row for kernel in kernels for row in kernel.rows}),
             points=points * remedy.saves,
-            evidence=f"They take {duration(points, document)} in {calls:,.0f} calls. "
+            evidence=f"That takes {duration(points, document)}, in {counted(calls, 'call')}. "
             f"The largest is {largest(kernels, 'memory_bound', 'copy')}{rate}.",
             fix=remedy.fix,
             assumption=f"if {'all' if remedy.saves == 1 else f'{remedy.saves:.0%}'} of that goes",

@@ -3,16 +3,14 @@
 import os
 import re
 import shutil
-import signal
-import subprocess
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from traceutil.errors import InputError
-from traceutil.interrupts import holding_signals, stopped_by_signals
+from traceutil.ingest.nsys_process import run_nsys
 
 _INSTALL_FOLDERS = {
     "/usr/local": ["cuda*/bin/nsys", "cuda*/nsight-systems*/bin/nsys"],
@@ -81,7 +79,7 @@ def exported(report: Path, nsys: Path) -> Iterator[Path]:
         target = folder / "export.sqlite"
         command = [str(nsys), "export", "--type", "sqlite", "--output", str(target)]
         source = _plainly_named(report, folder)
-        status, output = _run([*command, *_options(nsys), str(source)], folder)
+        status, output = run_nsys([*command, *_options(nsys), str(source)], folder)
         # A failed export can leave a valid but nearly empty file.
         if status or not target.is_file() or _EVENTS_LEFT_OUT in output:
             raise _failure(report, nsys, output)
@@ -91,7 +89,7 @@ def exported(report: Path, nsys: Path) -> Iterator[Path]:
 def _failure(report: Path, nsys: Path, output: str) -> InputError:
     with report.open("rb") as file:
         written_by = _version(file.read(64).decode(errors="replace"))
-    installed = _version(_run([str(nsys), "--version"], None)[1])
+    installed = _version(run_nsys([str(nsys), "--version"])[1])
     if _TOO_NEW.search(output) or (installed and written_by > installed):
         return InputError(
             f"`nsys export` failed, and the report is too new for {nsys}. Install a newer Nsight "
@@ -121,44 +119,9 @@ def _plainly_named(report: Path, folder: Path) -> Path:
 @cache
 def _options(nsys: Path) -> tuple[str, ...]:
     """Those of the helpful options that this version has."""
-    _, usage = _run([str(nsys), "export", "--help"], None)
+    _, usage = run_nsys([str(nsys), "export", "--help"])
     wanted = {"--tables": ",".join(_TABLES), "--include-json": "true", "--quiet": "true"}
     return tuple(f"{option}={value}" for option, value in wanted.items() if option in usage)
-
-
-def _run(command: list[str], folder: Path | None) -> tuple[int, str]:
-    with ExitStack() as stack:
-        with holding_signals():
-            child = stack.enter_context(_start(command, folder))
-            stack.callback(_kill, child)
-        # A signal that lands on another thread does not wake this one.
-        with stopped_by_signals(lambda: _kill(child)):
-            output, _ = child.communicate()
-    return child.returncode, output.decode(errors="replace")
-
-
-def _start(command: list[str], folder: Path | None) -> subprocess.Popen[bytes]:
-    try:
-        return subprocess.Popen(
-            command,
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
-    except OSError as error:
-        raise InputError(f"{command[0]} does not run ({error.strerror}). Check --nsys.") from None
-
-
-def _kill(child: subprocess.Popen[bytes]) -> None:
-    if child.returncode == 0:
-        return
-    # The nsys in a CUDA toolkit is a script, so the work is done by a child of the child.
-    if hasattr(os, "killpg"):
-        with suppress(ProcessLookupError):
-            os.killpg(child.pid, signal.SIGKILL)
-    child.kill()
 
 
 def _last_words(output: str) -> str:
