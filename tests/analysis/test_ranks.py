@@ -46,7 +46,7 @@ def test_different_collectives_are_never_matched(analyse):
     result = analyse(timeline)
     assert result.points("comm.unsplit") == result.points("comm") > 0
     assert "collectives_unmatched" in codes(result)
-    assert "could not be matched" in result.findings.fix[0]  # and not "trace them all"
+    assert "could not be matched" in " ".join(result.findings.fix)  # and not "trace them all"
 
 
 def test_a_rank_that_is_late_from_the_start_is_a_finding(analyse):

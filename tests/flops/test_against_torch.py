@@ -168,7 +168,8 @@ def test_forward_only(build, ours, theirs):
 def test_full_recomputation(torch, build, ours, theirs):
     model = build("llama", {**GQA, "use_cache": False})
     model.gradient_checkpointing_enable({"use_reentrant": True})
-    assert ours(recompute="full").hardware_per_step == theirs(model)
+    count = ours(recompute="full")
+    assert count.hardware_per_token * count.tokens_per_step == theirs(model)
 
 
 @pytest.mark.parametrize(

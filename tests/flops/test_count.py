@@ -38,7 +38,7 @@ def test_figures_for_a_step():
     flops = small(global_batch=10)
     weights, scores = 6 * (4 * LAYER + HEAD), 12 * 4 * 64 * 128
     assert flops.per_step == 1280 * (weights + scores / 2)
-    assert flops.palm_per_step == 1280 * (weights + scores)
+    assert flops.palm_per_token == weights + scores
     assert flops.attention_share == pytest.approx(scores / 2 / (weights + scores / 2))
     assert small().per_step is None
 
@@ -85,7 +85,7 @@ def test_undeclared_multi_token_prediction_is_pointed_out():
 
 def test_parameters_alone():
     flops = count(params="7B", seq_len="2k", global_batch=4)
-    assert (flops.convention, flops.per_step, flops.palm_per_step) == ("6n", 42e9 * 8192, None)
+    assert (flops.convention, flops.per_step, flops.palm_per_token) == ("6n", 42e9 * 8192, None)
     assert "estimate" in flops.notes[0]
     assert flops.stage_shares(2) is None
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -17,6 +18,9 @@ from traceutil.findings.ranking import rank_findings
 from traceutil.flops.count import ModelFlops
 from traceutil.settings import Settings
 from traceutil.wording import job_size
+
+_DECIMALS = 10
+_DIGITS = 11
 
 
 class _Metric(Struct):
@@ -35,7 +39,7 @@ def analyse_job(
 
     document = _assemble(con, settings, fleet, budget)
     warnings = [*notes, *document.warnings, *_job_warnings(document, settings, fleet)]
-    return replace(
+    finished = replace(
         document,
         ledger=_priced(document, settings),
         pipeline=_pipeline(document, settings),
@@ -44,6 +48,20 @@ def analyse_job(
         warnings=sorted(warnings, key=lambda warning: warning.code != "truncated"),
         capture_hints=capture_hints(document, fleet),
     )
+    return msgspec.convert(_rounded(msgspec.to_builtins(finished)), doc.Document)
+
+
+def _rounded(value: object) -> object:
+    """Drops the last digits, which depend on the order of summing. Whole numbers stay exact."""
+    if isinstance(value, float) and not value.is_integer():
+        # Nanoseconds over a count of steps often end in an exact 5, which could round either way.
+        nudged = value * (1 + 1e-13)
+        return float(f"{round(nudged, _DECIMALS):.{_DIGITS}g}") + 0.0
+    if isinstance(value, dict):
+        return {key: _rounded(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_rounded(item) for item in value]
+    return value
 
 
 def _split_communication(con: sql.Connection, settings: Settings, fleet: Fleet) -> None:

@@ -32,15 +32,7 @@ class ModelFlops:
 
     @property
     def per_step(self) -> float | None:
-        return self._in_a_step(self.per_token)
-
-    @property
-    def hardware_per_step(self) -> float | None:
-        return self._in_a_step(self.hardware_per_token)
-
-    @property
-    def palm_per_step(self) -> float | None:
-        return self._in_a_step(self.palm_per_token)
+        return None if self.tokens_per_step is None else self.per_token * self.tokens_per_step
 
     @property
     def attention_share(self) -> float:
@@ -58,11 +50,6 @@ class ModelFlops:
         for layer, flops in enumerate(self.by_layer):
             shares[layer // chunk % pp] += flops / self.per_token
         return shares
-
-    def _in_a_step(self, per_token: float | None) -> float | None:
-        if per_token is None or self.tokens_per_step is None:
-            return None
-        return per_token * self.tokens_per_step
 
 
 def with_model_defaults(settings: Settings) -> Settings:
