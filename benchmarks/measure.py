@@ -13,7 +13,7 @@ from tempfile import TemporaryFile
 
 import psutil
 
-_SAMPLE_SECONDS = 0.05
+_SAMPLE_SECONDS = 0.25  # each sample scans /proc, at the cost of a tool that uses every core
 _MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
 
 

@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -71,20 +72,24 @@ def _parse_arguments() -> argparse.Namespace:
 def _run_case(
     case: Case, folder: Path, repeat: int, with_peers: bool
 ) -> Iterator[tuple[str, Cost | CannotRunError]]:
+    """The tools take turns, so that a machine whose speed drifts favours none."""
+    costs: defaultdict[str, list[Cost]] = defaultdict(list)
+    failures: dict[str, CannotRunError] = {}
     try:
         trace = _input(case.input, folder) if case.input else None
-        rounds = [_own_round(case, trace, folder) for _ in range(repeat)]
+        for _ in range(repeat):
+            for tool, cost in _own_round(case, trace, folder).items():
+                costs[tool].append(cost)
+            for peer in case.peers:
+                if trace and with_peers and peer not in failures:
+                    try:
+                        costs[peer].append(_peer_round(peer, trace, folder))
+                    except CannotRunError as error:
+                        failures[peer] = error
     except CannotRunError as error:
-        yield COLD, error
-        return
-    for tool in rounds[0]:
-        yield tool, _quickest([each[tool] for each in rounds])
-    if trace and with_peers:
-        for peer in case.peers:
-            try:
-                yield peer, _quickest([_peer_round(peer, trace, folder) for _ in range(repeat)])
-            except CannotRunError as error:
-                yield peer, error
+        failures[COLD] = error
+    yield from ((tool, _quickest(each)) for tool, each in costs.items() if tool not in failures)
+    yield from failures.items()
 
 
 def _input(name: str, folder: Path) -> Path:
