@@ -108,6 +108,14 @@ def test_fsdp_and_offload_are_named(analyse):
     assert titles == ["FSDP's all-gather is not hidden by compute", "Optimizer offload is exposed"]
 
 
+def test_a_large_copy_out_during_forward_is_activation_offload(analyse):
+    timeline, process = h.one_gpu()
+    process.range("forward", 4 * MS, 9 * MS)
+    h.prompt(process, h.GEMM, 5 * MS, 5 * MS + US)
+    process.copy("d2h", 5 * MS + US, 8 * MS, launch=(5 * MS, 5 * MS + US), size=10**8)
+    assert analyse(timeline).kernels.context[0] == "activation_offload"
+
+
 def test_several_processes_in_one_file(analyse, tmp_path):
     timeline = training_run(ranks=3, slowdown={1: 1.2}).timeline
     together = traceutil.attribute(write_nsys(timeline, tmp_path, one_file=True))
