@@ -66,7 +66,7 @@ def folder(tmp_path, traces, nsys, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
 def test_commands_work_and_print_what_is_shown(page, folder):
     for command, excerpt in commands(page):
         run = subprocess.run(["sh", "-c", command], capture_output=True, text=True, check=False)
