@@ -265,3 +265,9 @@ def test_a_file_cut_inside_its_first_step_claims_no_steps(traces, tmp_path):
     assert result.step_ms is None
     assert {"truncated", "incomplete_steps"} <= codes(result)
     assert result.gpus.window_ns[0] < 177e6
+
+
+def test_uncounted_matmuls_are_not_shown_as_a_known_loss(traces):
+    page = traceutil.attribute(traces / "torch/vllm_mi300_graph_replay.json.gz").render()
+    for words in "(MFU), at least", "Matmuls below peak, at most", "Kernels that may lose most":
+        assert words in page

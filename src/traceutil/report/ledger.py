@@ -11,6 +11,8 @@ from traceutil.wording import figure, kernel_title, row_title
 _BAR_CELLS = 20
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 _SMALL_POINTS = 0.25
+# With a partial count, some useful work is still among the matmul rows.
+_BOUNDS = {"useful": ", at least", "matmul": ", at most"}
 _STYLES = {"useful": "bold green", "idle": "bold yellow", "comm": "bold magenta"}
 
 
@@ -60,7 +62,10 @@ def families(ledger: Sequence[LedgerRow]) -> dict[str, list[LedgerRow]]:
 
 def family_title(top: str, document: Document) -> str:
     # Without a count, the matmul rows hold the useful work too.
-    return "Matmuls" if top == "matmul" and document.mfu is None else row_title(top)
+    if top == "matmul" and document.mfu is None:
+        return "Matmuls"
+    bound = _BOUNDS.get(top, "") if document.flops.is_lower_bound else ""
+    return row_title(top) + bound
 
 
 def ledger_table(document: Document) -> Table:
@@ -118,7 +123,8 @@ def _top_kernels(document: Document) -> Iterator[Table]:
         Row([f"{points:.1f}", kind, title]) for (title, kind), points in ranked if points >= 0.5
     ]
     if rows:
-        header = "Kernels that lose most" if document.mfu else "Largest kernels"
+        lose = "may lose" if document.flops.is_lower_bound else "lose"
+        header = f"Kernels that {lose} most" if document.mfu else "Largest kernels"
         columns = [Column("points", right=True), Column("kind"), Column(header, shrinks=True)]
         yield Table(columns, rows)
 
