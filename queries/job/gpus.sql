@@ -54,7 +54,7 @@ CREATE TABLE gpu_rate (
     peak DOUBLE,
     peaks MAP(VARCHAR, DOUBLE),  -- by precision; 'vector' is fp32 on ordinary cores
     sustained DOUBLE,
-    element_bytes DOUBLE,  -- of the reference precision
+    reference_precision VARCHAR,
     memory DOUBLE,
     sm_count INTEGER
 );

@@ -1,6 +1,9 @@
 -- Restates each kernel's time in the reference precision, and its FLOPs as time at the peak.
 
-CREATE OR REPLACE MACRO kernel_key(name_id, operator_id) AS xor(hash(name_id), hash(hash(operator_id)));
+CREATE OR REPLACE MACRO precision_bytes(name) AS CASE name
+    WHEN 'fp64' THEN 8 WHEN 'fp32' THEN 4 WHEN 'tf32' THEN 4 WHEN 'fp8' THEN 1 WHEN 'int8' THEN 1
+    WHEN 'fp4' THEN 0.5 ELSE 2
+END::DOUBLE;
 
 CREATE TABLE kernel_work AS
 WITH typed AS NOT MATERIALIZED (
@@ -38,7 +41,7 @@ WITH typed AS NOT MATERIALIZED (
     FROM rated LEFT JOIN estimate USING (gpu_id, operator_id, shape)
 )
 SELECT row_number() OVER () AS work_id,
-    hash(kernel_key(name_id, operator_id), kind, shape) AS kernel_id,
+    hash(xor(hash(name_id), hash(hash(operator_id))), kind, shape) AS kernel_id,
     * REPLACE (CASE WHEN is_counted THEN flops END AS flops),
     flops IS NOT NULL AND NOT is_counted AS is_overestimated,
     CASE WHEN is_counted THEN if(training_phase = 'optimizer', 0, flops - repeated_flops) END AS model_flops,

@@ -59,7 +59,7 @@ WITH fitted AS (
         if(pool = 'counted', repeated_flops / peak, executed_ns - useful_ns) AS recompute_ns,
         greatest(executed_ns, least(room_ns, executed_ns * peak / coalesce(sustained, peak))) AS sustained_floor_ns,
         greatest(sustained_floor_ns, least(room_ns, coalesce(
-            CASE WHEN pool = 'counted' THEN elements * element_bytes / memory END, 0
+            CASE WHEN pool = 'counted' THEN elements * precision_bytes(reference_precision) / memory END, 0
         ))) AS bandwidth_floor_ns
     FROM placed
 )

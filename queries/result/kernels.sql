@@ -27,8 +27,7 @@ WITH cost AS (
     GROUP BY kernel_id
 ), sized AS (
     SELECT *,
-        CASE precision WHEN 'fp64' THEN 8 WHEN 'fp32' THEN 4 WHEN 'tf32' THEN 4 WHEN 'fp8' THEN 1
-            WHEN 'int8' THEN 1 WHEN 'fp4' THEN 0.5 ELSE 2 END::DOUBLE AS operand_bytes,
+        precision_bytes(precision) AS operand_bytes,
         CASE WHEN counted_ns > 0 THEN flops / nullif(coalesce(bytes, elements * operand_bytes), 0) END AS intensity,
         -- cuBLAS is column-major, so its tile's M runs along PyTorch's n.
         CASE WHEN kind = 'gemm' THEN ceil(n / tile_m) * ceil(m / tile_n) * coalesce(batch, 1) END AS tiles,

@@ -1,6 +1,7 @@
 """Writes a file whole or not at all, and never over an input."""
 
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,14 @@ def check_destination(destination: Path, inputs: Iterable[Path]) -> None:
         raise InputError(f"Cannot write {destination}: there is no folder {destination.parent}.")
     if destination.exists() and any(p.exists() and destination.samefile(p) for p in inputs):
         raise InputError(f"{destination} is an input, and is never overwritten. Give another name.")
+
+
+def link_or_copy(source: Path, link: Path) -> None:
+    """A stand-in for an input, for a program that writes beside what it reads."""
+    try:
+        link.symlink_to(source.resolve())
+    except OSError:  # Windows allows links only to some users
+        shutil.copyfile(source, link)
 
 
 @contextmanager

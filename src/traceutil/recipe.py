@@ -13,6 +13,7 @@ from pathlib import Path
 
 from traceutil import sql
 from traceutil.errors import InputError
+from traceutil.files import link_or_copy
 from traceutil.ingest.kinds import Kind, kind_of
 from traceutil.ingest.nsys_process import run_nsys
 
@@ -125,10 +126,7 @@ def _link(reports: Sequence[Path], folder: Path) -> list[str]:
         stems = [f"{position}_{stem}" for position, stem in enumerate(stems)]
     links = [f"reports/{stem}.nsys-rep" for stem in stems]
     for report, link in zip(reports, links, strict=True):
-        try:
-            (folder / link).symlink_to(report.resolve())
-        except OSError:  # Windows allows links only to some users
-            shutil.copyfile(report, folder / link)
+        link_or_copy(report, folder / link)
     return links
 
 

@@ -10,7 +10,6 @@ from traceutil.errors import InputError
 from traceutil.hardware import Device, Hardware, choose_hardware
 from traceutil.settings import Settings
 
-_ELEMENT_BYTES = {"fp64": 8, "fp32": 4, "tf32": 4, "fp8": 1, "int8": 1, "fp4": 0.5}
 _FLOPS_PER_NS = 1e3  # in one TFLOP/s
 
 
@@ -137,7 +136,7 @@ def _rates(gpu: SeenGpu, part: Hardware, sustained_tflops: float | None) -> dict
         "peak": part.peak_tflops and part.peak_tflops * _FLOPS_PER_NS,
         "peaks": {name: tflops * _FLOPS_PER_NS for name, tflops in peaks.items() if tflops},
         "sustained": sustained_tflops and sustained_tflops * _FLOPS_PER_NS,
-        "element_bytes": _ELEMENT_BYTES.get(part.precision, 2),
+        "reference_precision": part.precision,
         "memory": part.memory_gbs,
         "sm_count": part.sm_count,
     }

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from traceutil import sql
 from traceutil.ingest import limits
@@ -23,10 +22,10 @@ _OLD_KEYS = {b'"Input dims"': b'"Input Dims"', b'"external id"': b'"External id"
 
 
 def stage_pieces(con: sql.Connection, pieces: Iterable[bytes]) -> None:
-    with TemporaryDirectory(prefix="traceutil-") as folder, ThreadPoolExecutor(1) as pool:
+    with sql.scratch_folder() as folder, ThreadPoolExecutor(1) as pool:
         parsing: Future[None] | None = None
         try:
-            for files in _batches(pieces, Path(folder)):
+            for files in _batches(pieces, folder):
                 if parsing:
                     parsing.result()
                 parsing = pool.submit(_parse, con, files)

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from traceutil import sql
 from traceutil.errors import InputError
+from traceutil.files import link_or_copy
 from traceutil.ingest.nsys_process import run_nsys
 
 _INSTALL_FOLDERS = {
@@ -74,8 +75,7 @@ def _chosen(source: str, given: Path) -> Path:
 @contextmanager
 def exported(report: Path, nsys: Path) -> Iterator[Path]:
     """The report as a SQLite file, in a private folder that is removed afterwards."""
-    with TemporaryDirectory(prefix="traceutil-") as name:
-        folder = Path(name).absolute()
+    with sql.scratch_folder() as folder:
         target = folder / "export.sqlite"
         command = [str(nsys), "export", "--type", "sqlite", "--output", str(target)]
         source = _plainly_named(report, folder)
@@ -109,10 +109,7 @@ def _version(text: str) -> tuple[int, ...]:
 def _plainly_named(report: Path, folder: Path) -> Path:
     """nsys goes by a report's suffix, and may write beside it."""
     link = folder / ("report.qdrep" if report.suffix == ".qdrep" else "report.nsys-rep")
-    try:
-        link.symlink_to(report.resolve())
-    except OSError:  # Windows allows links only to some users
-        shutil.copyfile(report, link)
+    link_or_copy(report, link)
     return link
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from traceutil import sql
 from traceutil.errors import InputError
 from traceutil.ingest.records import Capture, Notes
+from traceutil.wording import counted
 
 
 @dataclass(frozen=True)
@@ -55,14 +56,14 @@ def _tidy(con: sql.Connection, notes: Notes, **processes: int) -> None:
     if odd.bad_times:
         _skip_bad_times(con, notes, **processes)
     if odd.open_ranges:
-        fault = f"{_counted(odd.open_ranges, 'range')} never closed"
+        fault = f"{counted(odd.open_ranges, 'range')} never closed"
         notes.damage("repaired", fault, "each now ends with the capture")
         sql.run(con, "ingest/close_ranges", **processes)
     if odd.shared_correlations:
         (reused,) = sql.fetch(con, "ingest/separate_correlations", _Count, **processes)
         sql.run(con, "ingest/renumber_correlations")
         if reused.count:
-            fault = f"several launches share {_counted(reused.count, 'correlation id')}"
+            fault = f"several launches share {counted(reused.count, 'correlation id')}"
             notes.damage("repaired", fault, "their GPU work was matched by time")
     if odd.messages:
         sql.run(con, "ingest/link_messages", **processes)
@@ -74,10 +75,6 @@ def _skip_bad_times(con: sql.Connection, notes: Notes, **processes: int) -> None
         raise InputError("none of its GPU activity has a valid time. Capture it again.")
     for count, noun in (skipped.activities, "GPU event"), (skipped.host_events, "host event"):
         if count:
-            fault = f"{_counted(count, noun)} had a zero or missing time, or a negative duration"
+            fault = f"{counted(count, noun)} had a zero or missing time, or a negative duration"
             notes.damage("skipped_events", fault, "they were left out")
     sql.run(con, "ingest/skip_bad_times", **processes)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
