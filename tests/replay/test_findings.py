@@ -3,7 +3,7 @@
 import pytest
 
 import traceutil
-from fixtures.timeline import Tensor
+from fixtures.timeline import Group, Message, Tensor
 from tests.analysis import helpers as h
 from tests.analysis.helpers import MS, US
 from tests.replay.helpers import loop
@@ -74,3 +74,23 @@ def test_nor_does_a_thin_matmuls_gain(write, precision):
     moving_ms, computing_ms = 2 * (m * k + k * n + m * n) / 3350e6, 2 * m * k * n / 794e9
     gain = result.findings.set_index("id").points["matmul.bandwidth"]
     assert gain == pytest.approx(100 * (moving_ms - computing_ms) / 2, abs=1)
+
+
+@pytest.mark.parametrize(("second_group", "gained_ms"), [(0, 4), (1, 8)])
+def test_a_groups_collectives_do_not_hide_under_the_same_compute(write, second_group, gained_ms):
+    # 4 ms of compute, then two collectives of 10 ms. Only another group's can run at the same time.
+    timeline, process = h.one_gpu()
+    h.prompt(process, h.ADD, MS, 5 * MS)
+    for name, kind, group, start, stream in (
+        (h.ALL_REDUCE, "all_reduce", 0, 5 * MS, 20),
+        (h.ALL_GATHER, "all_gather", second_group, 15 * MS, 21),
+    ):
+        message = Message(kind, Group(group, (0, 1)), 10**6, 10**6)
+        at = MS + start // 100
+        process.call("cudaEventRecord", at, at + US)
+        process.call("cudaStreamWaitEvent", at + 2 * US, at + 3 * US)
+        launch = (at + 4 * US, at + 5 * US)
+        process.kernel(name, start, start + 10 * MS, launch=launch, stream=stream, message=message)
+    plan = traceutil.attribute(write(timeline)).plan
+    overlapped_ms = plan[plan.finding.str.startswith("comm")].step_ms.min()
+    assert 24 - overlapped_ms == pytest.approx(gained_ms, abs=0.1)

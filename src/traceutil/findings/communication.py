@@ -1,6 +1,6 @@
 """Findings for the time that collectives take to move their data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -42,21 +42,30 @@ class _Remedy:
     hides: bool = False
 
 
-def proposals(document: Document) -> Iterator[Proposal]:
+def proposals(document: Document, done: Sequence[Proposal] = ()) -> Iterator[Proposal]:
+    """A group's collectives run in turn, so the compute under which `done` hides one is taken."""
+    named = dict(_named(document))
+    hiding = [each.finding for each in done if each.hides and each.finding.id in named]
+    for name, collective in named.items():
+        taken = sum(each.points for each in hiding if named[each.id].group == collective.group)
+        yield _exposed(name, collective, taken, document)
+    yield from _held_multiprocessors(document)
+
+
+def _named(document: Document) -> Iterator[tuple[str, Collective]]:
     seen: list[str] = []
     for collective in document.collectives:
         if collective.rows.keys() & {"comm.transfer", "comm.unsplit"}:
             seen.append(kind := collective.kind)
             suffix = f".{seen.count(kind)}" * (seen.count(kind) > 1)
-            yield _exposed(f"comm.{kind}{suffix}", collective, document)
-    yield from _held_multiprocessors(document)
+            yield f"comm.{kind}{suffix}", collective
 
 
-def _exposed(name: str, collective: Collective, document: Document) -> Proposal:
+def _exposed(name: str, collective: Collective, taken: float, document: Document) -> Proposal:
     rows = {row: collective.rows.get(row, 0) for row in ("comm.transfer", "comm.unsplit")}
     points = sum(rows.values())
     may_wait = rows["comm.unsplit"] > points / 2
-    remedy = _remedy(collective, points, may_wait, document)
+    remedy = _remedy(collective, points, may_wait, taken, document)
     kind = collective.kind.replace("_", "-").replace("unknown", "communication")
     subject = f"FSDP's {kind}" if collective.context == "fsdp" else kind.capitalize()
     is_subset = len(document.gpus) < document.job.gpus
@@ -81,7 +90,9 @@ def _exposed(name: str, collective: Collective, document: Document) -> Proposal:
     return Proposal(placed, (scale,), is_bound=remedy.hides or may_wait)
 
 
-def _remedy(collective: Collective, points: float, may_wait: bool, document: Document) -> _Remedy:
+def _remedy(
+    collective: Collective, points: float, may_wait: bool, taken: float, document: Document
+) -> _Remedy:
     sites = [
         site
         for site in document.collective_sites
@@ -117,7 +128,7 @@ def _remedy(collective: Collective, points: float, may_wait: bool, document: Doc
     if prefetches:
         fix = "Prefetch further ahead, or set reshard_after_forward=False if memory allows."
     fix += " It is sent in fp32, and bf16 would halve it." * halves
-    left = max(0, 1 - _room_points(collective, parallelism, document) / points)
+    left = max(0, 1 - _room_points(collective, parallelism, taken, document) / points)
     assumption = (
         "if it hides under all the work that can run beside it"
         if left
@@ -153,15 +164,23 @@ def _has_experts(document: Document) -> bool:
     )
 
 
-def _room_points(collective: Collective, parallelism: str | None, document: Document) -> float:
+def _room_points(
+    collective: Collective, parallelism: str | None, taken: float, document: Document
+) -> float:
     """Compute that does not need the collective's result, and hides nothing yet."""
-    compute_ms = fmean(gpu.gpu_work_ms or 0 for gpu in document.gpus)
+    compute_ms = all_ms = fmean(gpu.gpu_work_ms or 0 for gpu in document.gpus)
     if parallelism == "tensor":
         compute_ms = document.matmul_percent / 100 * document.period_ms
     elif parallelism == "data" and collective.kind != "all_gather":
         backward = (part.ms for part in document.by_phase if part.key == "backward")
         compute_ms = min(compute_ms, next(backward, compute_ms))
-    return max(0, 100 * (compute_ms - collective.hidden_ms) / document.period_ms)
+    hidden_ms = sum(
+        each.hidden_ms for each in document.collectives if each.group == collective.group
+    )
+    room_ms = min(
+        compute_ms - collective.hidden_ms, all_ms - hidden_ms - taken / 100 * document.period_ms
+    )
+    return max(0, 100 * room_ms / document.period_ms)
 
 
 def _held_multiprocessors(document: Document) -> Iterator[Proposal]:

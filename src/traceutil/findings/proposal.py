@@ -14,6 +14,10 @@ class Proposal(Struct, frozen=True):
     is_bound: bool = False  # the fix itself may fall short, however sound the replay
     follows: tuple[str, ...] = ()  # the ids of fixes that its estimate takes as done
 
+    @property
+    def hides(self) -> bool:
+        return any(isinstance(effect, Scale) and effect.is_hidden for effect in self.change)
+
 
 def shortening(
     finding: Finding,

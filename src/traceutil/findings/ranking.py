@@ -28,9 +28,7 @@ class Advice:
 
 def advise(document: Document, settings: Settings, predictor: Predictor) -> Advice:
     proposals = [
-        each
-        if predictor.declined or predictor.touches(each.change)
-        else subtracting(each.finding, document)
+        _replayable(each, document, predictor)
         for each in (
             *host.proposals(document),
             *imbalance.proposals(document, settings),
@@ -42,7 +40,7 @@ def advise(document: Document, settings: Settings, predictor: Predictor) -> Advi
         if each.finding.points >= _NEGLIGIBLE_POINTS or each.finding.id == "idle.launch_bound"
     ]
     alone_ms = {each.finding.id: _alone_ms(each, proposals, predictor) for each in proposals}
-    plan = list(_plan(proposals, alone_ms, predictor))
+    plan = list(_plan(proposals, alone_ms, document, predictor))
     planned = {step.finding for step in plan}
     least_ms = _WORTHWHILE * predictor.step_ms
     # With a logged time, the host's true speed is known.
@@ -58,6 +56,12 @@ def advise(document: Document, settings: Settings, predictor: Predictor) -> Advi
             findings.append(_with_gain(proposal, after_ms, fast_after_ms, predictor))
     tried = [each.finding for each in proposals]
     return Advice(findings, plan, open_losses(document, findings, tried))
+
+
+def _replayable(proposal: Proposal, document: Document, predictor: Predictor) -> Proposal:
+    if predictor.declined or predictor.touches(proposal.change):
+        return proposal
+    return subtracting(proposal.finding, document)
 
 
 def _after_ms(proposals: Sequence[Proposal], predictor: Predictor) -> float:
@@ -87,7 +91,7 @@ def _basis(proposals: Sequence[Proposal], predictor: Predictor) -> str:
 
 
 def _plan(
-    proposals: list[Proposal], alone_ms: dict[str, float], predictor: Predictor
+    proposals: list[Proposal], alone_ms: dict[str, float], document: Document, predictor: Predictor
 ) -> Iterator[PlanStep]:
     """The best next gain first."""
     done: list[Proposal] = []
@@ -100,6 +104,10 @@ def _plan(
         if step_ms - after_ms[best] < _WORTHWHILE * predictor.step_ms or after_ms[best] <= 0:
             return
         done.append(left.pop(best))
+        if done[-1].hides:
+            for each in communication.proposals(document, done):
+                if each.finding.id in left:
+                    left[each.finding.id] = _replayable(each, document, predictor)
         step_ms = after_ms[best]
         yield PlanStep(best, step_ms, predictor.mfu_at(step_ms), _basis(done, predictor))
 
