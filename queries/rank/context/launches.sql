@@ -3,6 +3,8 @@
 -- Needs: rank/context/spans, rank/slices, rank/threads, lib/intervals
 
 SET VARIABLE context_bits = (SELECT cell_bits(avg(end_ns - start_ns)) FROM context_span);
+-- Not a semi join, after which DuckDB expects few rows, and builds its hash tables of the work.
+SET VARIABLE has_contexts = (SELECT count(context_id) > 0 FROM context_span);
 
 -- One row for each activity that has a context.
 CREATE TABLE work_context AS
@@ -13,9 +15,8 @@ WITH held AS (
 ), work AS (
     SELECT activity_id, process_id, thread, main_thread, launch_ns, launch_ns >> getvariable('context_bits') AS cell
     FROM slice
-    SEMI JOIN (SELECT DISTINCT process_id FROM context_span WHERE context_id IS NOT NULL) USING (process_id)
     LEFT JOIN helper_thread USING (process_id, thread)
-    WHERE is_first AND thread IS NOT NULL
+    WHERE is_first AND thread IS NOT NULL AND getvariable('has_contexts')
 )
 SELECT activity_id, if(own.cell IS NULL, main.context_id, own.context_id) AS context_id
 FROM work
