@@ -130,9 +130,17 @@ def test_a_change_outside_both_passes_is_not_split_by_pass(real):
 
 
 def test_copies_that_outlast_all_compute_are_not_promised_to_overlap(real):
-    [loss] = real("copy_bound_h100_2gpu.sqlite").to_dict()["open_losses"]
-    # 95% of the time is in these copies, and about 2% in kernels.
-    assert (loss["row"], loss["points"]) == ("copy.h2d", pytest.approx(93, abs=1))
+    result = real("copy_bound_h100_2gpu.sqlite")
+    [loss] = result.to_dict()["open_losses"]
+    # 95% of the time is in these copies, which can hide only under the other 5%.
+    assert (loss["row"], loss["points"]) == ("copy.h2d", pytest.approx(90, abs=1))
+    assert result.findings.points.max() == pytest.approx(5, abs=1)
+
+
+def test_a_transfer_that_overlap_cannot_remove_is_placed(real):
+    [loss] = real("llama_tp2_rtx4090_cold").to_dict()["open_losses"]
+    # The last all-gather's kernels, launched in this range, run for 441 ms on both ranks.
+    assert re.search(r"all-gather in “OutputProjection”, 44\d ms", loss["message"])
 
 
 def test_gaps_around_graphs_are_not_first_blamed_on_a_shared_gpu(real):

@@ -41,6 +41,33 @@ def test_copies_between_gpus_get_a_finding(write, profiler):
     assert finding.points == pytest.approx(40, abs=0.5)
 
 
+def test_copies_over_one_link_do_not_hide_under_one_another(write):
+    # 2 ms of compute, then 10 ms of pinned copies on one stream and 8 ms of offload on another.
+    timeline, process = h.one_gpu()
+    h.prompt(process, h.GEMM, MS, 3 * MS)
+    process.range("FSDP::all_gather", MS + 90 * US, MS + 200 * US)
+    process.operator("aten::copy_", MS + 95 * US, MS + 190 * US)
+    for start, end, stream, at in (3, 13, 20, MS + 10 * US), (13, 21, 21, MS + 100 * US):
+        process.call("cudaEventRecord", at, at + US)
+        process.call("cudaStreamWaitEvent", at + 2 * US, at + 3 * US)
+        launch = (at + 4 * US, at + 5 * US)
+        process.copy("h2d", start * MS, end * MS, launch=launch, stream=stream, size=10**8)
+    result = traceutil.attribute(write(timeline))
+    copies = result.findings[result.findings.id.str.startswith("copy")]
+    assert list(copies.step_ms_after) == pytest.approx([18, 18], abs=0.1)
+    assert "if all of that is hidden" not in set(copies.assumption)
+    assert result.plan.step_ms.min() == pytest.approx(18, abs=0.1)
+
+
+def test_copies_that_can_hide_under_the_hosts_time_are_not_said_to_stay(write):
+    timeline, process = h.one_gpu()
+    h.prompt(process, h.GEMM, MS, 2 * MS)
+    process.copy("h2d", 2 * MS, 10 * MS, launch=(MS, MS + 5 * US), size=10**8)
+    h.prompt(process, h.GEMM, 20 * MS, 21 * MS)
+    losses = traceutil.attribute(write(timeline)).to_dict()["open_losses"]
+    assert not [loss for loss in losses if "Overlap cannot" in loss["message"]]
+
+
 def test_the_plan_takes_up_the_host_once_it_has_become_the_limit(write):
     timeline = loop(kernels=50, kernel_us=200, host_us=80, name=h.FP32_GEMM)
     result = traceutil.attribute(write(timeline))

@@ -101,6 +101,7 @@ _FSDP_COPIES = _Remedy(
     0.3,
 )
 _FUSED_OPTIMIZER = re.compile(r"(?i)(adam|lamb|sgd|adagrad|lion)\w*functor|fused_?(adam|sgd)")
+LINK_ROWS = ("copy.h2d", "copy.d2h")  # the copies in each take turns on one link
 _LARGE_BYTES = 16e6
 # Shares of the memory's peak. A copy both reads and writes, so it reaches half at most.
 _FAR_TOO_SLOW = 0.05
@@ -144,13 +145,24 @@ def proposals(document: Document) -> Iterator[Proposal]:
             evidence=f"That takes {duration(points, document)}, in {counted(calls, 'call')}. "
             f"The largest is {largest(kernels, 'memory_bound', 'copy')}{rate}.",
             fix=remedy.fix,
-            assumption="if all of that is hidden"
-            if remedy.saves == 1
-            else f"if {remedy.saves:.0%} of that goes",
+            assumption=_assumption(remedy, points, document),
         )
         yield shortening(
             in_kernels(finding, kernels), kernels, remedy.saved, hides=remedy.saves == 1
         )
+
+
+def link_points(document: Document) -> float:
+    """Hiding copies does not shorten them, so no fix takes the step below this."""
+    return max(map(document.points, LINK_ROWS))
+
+
+def _assumption(remedy: _Remedy, points: float, document: Document) -> str:
+    if remedy.saves < 1:
+        return f"if {remedy.saves:.0%} of that goes"
+    if points > 100 - link_points(document):
+        return "if the copies, at their present rate, overlap everything else"
+    return "if all of that is hidden"
 
 
 def _slow_memory(document: Document) -> Iterator[Proposal]:

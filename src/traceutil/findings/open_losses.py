@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from traceutil.results.document import Document, Finding, LedgerRow, OpenLoss, is_under
-from traceutil.results.wording import figure, per_period
+from traceutil.findings.memory import LINK_ROWS
+from traceutil.results.document import Document, Finding, LedgerRow, OpenLoss, Where, is_under
+from traceutil.results.wording import figure, per_period, place_title
 
 _LARGE_POINTS = 5
 # By the longest row id that fits.
@@ -28,7 +29,6 @@ _KNOWN = {
     "idle.profiler": "It goes when the profiler does.",
     "idle": "No common fix applies: --by idle has the details.",
 }
-_HIDDEN_BY_COMPUTE = ("comm.transfer", "copy.h2d", "copy.d2h")
 _NO_GAIN = "A fix gains under 1% for now, as something else then limits the step."
 _PROFILERS = "In the run without the profiler, a fix gains under 1%."
 
@@ -70,13 +70,37 @@ def _lack(document: Document) -> str:
 
 
 def _beyond_overlap(row: LedgerRow, document: Document) -> list[OpenLoss]:
-    """The usual fix is to hide it behind compute, of which there may be too little."""
-    compute = document.matmul_percent + sum(map(document.points, ("memory_bound", "other_compute")))
-    compute_ms, left = compute / 100 * document.period_ms, row.points - compute
-    if row.id not in _HIDDEN_BY_COMPUTE or left <= _LARGE_POINTS:
+    """The usual fix is to hide it behind other work, of which there may be too little."""
+    if row.id in LINK_ROWS:
+        cover, room, place = "everything else", 100 - row.points, ""
+    elif row.id == "comm.transfer":
+        others = sum(map(document.points, ("memory_bound", "other_compute")))
+        cover, room = "all compute", document.matmul_percent + others
+        place = _main_transfer(row, document)
+    else:
+        return []
+    if row.points - room <= _LARGE_POINTS:
         return []
     message = (
-        f"Overlap cannot remove these, as all compute takes only {figure(compute_ms)} ms "
-        f"{per_period(document)}."
+        f"Overlap cannot remove these, as {cover} takes only "
+        f"{figure(room / 100 * document.period_ms)} ms {per_period(document)}.{place}"
     )
-    return [OpenLoss(row.id, left, False, message)]
+    return [OpenLoss(row.id, row.points - room, False, message)]
+
+
+def _main_transfer(row: LedgerRow, document: Document) -> str:
+    """A sentence on the call site that has most of the row, if one has."""
+    split = {
+        (each.kind, each.group)
+        for each in document.collectives
+        if each.rows.keys() <= {row.id, "comm.wait"} and each.kind != "unknown"
+    }
+    for site in document.collective_sites:
+        transfer_ms = site.exposed_ms - (site.wait_ms or 0)
+        is_most = transfer_ms > row.points / 100 * document.period_ms / 2
+        is_placed = site.module or site.source or site.range
+        if is_most and is_placed and (site.kind, site.group) in split:
+            where = place_title(Where(site.module, site.source, site.range))
+            kind = site.kind.replace("_", "-")
+            return f" Most of the transfer is {kind} in {where}, {figure(transfer_ms)} ms."
+    return ""
