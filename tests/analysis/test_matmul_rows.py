@@ -38,6 +38,14 @@ def test_precision_needs_no_flop_count(analyse, profiler):
     assert result.to_dict()["mfu_ceiling"] == pytest.approx(10 * in_bf16)
 
 
+@pytest.mark.parametrize(("precision", "peak"), [("bf16", 989.4), ("tf32", 494.7), ("fp32", 66.9)])
+def test_an_mfu_over_100_is_explained(analyse, precision, peak):
+    timeline, _ = h.marked_steps([10, 10, 10])
+    result = analyse(timeline, flops_per_step=0.4 * 10 * PEAK_A_MS, precision=precision)
+    assert result.mfu == pytest.approx(40 * 989.4 / peak, rel=1e-3)
+    assert ("mfu_above_peak" in h.codes(result)) == (precision == "fp32")
+
+
 def test_the_floors_are_cumulative(analyse):
     m, k, n = 1_000_000, 1024, 16
     result = analyse(ten_ms_step((m, k, n)), sustained_tflops=989.4 / 2)

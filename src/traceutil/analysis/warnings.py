@@ -25,6 +25,12 @@ def job_warnings(document: doc.Document, settings: Settings, job: JobGpus) -> It
             "gives a count.",
         )
     yield from _uneven_steps(document)
+    if (document.mfu or 0) > 100 and document.points("matmul.precision") < 0:
+        yield doc.Notice(
+            "mfu_above_peak",
+            f"MFU is over 100% as it is taken against the {document.hardware.precision} peak, and "
+            "matmuls run in a faster precision. --precision chooses the peak.",
+        )
     if job.is_subset:
         yield doc.Notice(
             "rank_subset",
