@@ -16,7 +16,8 @@ WITH span AS MATERIALIZED (
         sum(sign * coalesce(update_number, 0))::BIGINT AS updates,
         min(coalesce(update_number, 0)) AS updates_before
     FROM edge
-    ASOF LEFT JOIN query_table(launches) launched
+    -- Often there is no span, and then the launches need no sorting.
+    ASOF LEFT JOIN (FROM query_table(launches) SEMI JOIN span USING (process_id)) launched
         ON launched.process_id = edge.process_id AND time_ns > launch_ns
     ASOF LEFT JOIN query_table(weight_updates) updated
         ON updated.process_id = edge.process_id AND time_ns > updated.start_ns
