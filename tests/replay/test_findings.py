@@ -68,6 +68,34 @@ def test_copies_that_can_hide_under_the_hosts_time_are_not_said_to_stay(write):
     assert not [loss for loss in losses if "Overlap cannot" in loss["message"]]
 
 
+@pytest.mark.parametrize(
+    ("name", "advised"),
+    [
+        ("void at::native::vectorized_gather_kernel<16, long>(char*, char*, long*)", True),
+        ("void split_embedding_codegen_forward_unweighted_kernel<float>(at::Tensor)", False),
+        ("_finalize_matmul_scatter_bf16", False),
+        ("void cuda::per_token_cast_to_fp8_with_channels<__nv_bfloat16>(int)", True),
+        (
+            "void cuda::swiglu_forward_with_weight_and_per_token_cast_to_fp8_with_channels_impl",
+            False,
+        ),
+    ],
+)
+def test_fusing_is_not_advised_for_a_kernel_that_is_fused(write, name, advised):
+    result = traceutil.attribute(write(loop(kernels=20, kernel_us=1000, host_us=20, name=name)))
+    assert result.points("memory_bound") > 95
+    assert any(each.startswith("memory_bound") for each in result.findings.id) == advised
+
+
+def test_a_collectives_wait_does_not_lengthen_the_mean_launch(write):
+    timeline, process = h.one_gpu()
+    for start in range(MS, 11 * MS, 100 * US):
+        h.prompt(process, h.ADD, start, start + 10 * US)
+    h.prompt(process, h.ALL_REDUCE, 11 * MS, 21 * MS)
+    findings = traceutil.attribute(write(timeline)).findings.set_index("id")
+    assert "100 launches that run for 10.0 µs" in findings.evidence["idle.launch_bound"]
+
+
 def test_the_plan_takes_up_the_host_once_it_has_become_the_limit(write):
     timeline = loop(kernels=50, kernel_us=200, host_us=80, name=h.FP32_GEMM)
     result = traceutil.attribute(write(timeline))

@@ -161,10 +161,10 @@ def _evidence(row: str, points: float, evidence: list[IdleEvidence], document: D
     who = "The mean GPU idles" if len(document.gpus) > 1 else "Idle"
     text = f"{who} for {duration(points, document)}"
     if row == "idle.launch_bound":
-        launches = sum(kernel.calls_per_step for kernel in document.kernels)
-        mean_us = (
-            1e3 * sum(kernel.duration_ms_per_step for kernel in document.kernels) / max(launches, 1)
-        )
+        # A collective's time is largely waiting, and says nothing of how small the work is.
+        kernels = [k for k in document.kernels if k.owner != "comm_exposed"] or document.kernels
+        launches = sum(kernel.calls_per_step for kernel in kernels)
+        mean_us = 1e3 * sum(kernel.duration_ms_per_step for kernel in kernels) / max(launches, 1)
         work = f"{launches:,.0f} launches that run for {figure(mean_us)} µs on average"
         if points < _MENTIONED_POINTS and (hosts := timed_hosts(document)):
             host_ms = median(gpu.host_work_ms or 0 for gpu in hosts)

@@ -101,6 +101,8 @@ _FSDP_COPIES = _Remedy(
     0.3,
 )
 _FUSED_OPTIMIZER = re.compile(r"(?i)(adam|lamb|sgd|adagrad|lion)\w*functor|fused_?(adam|sgd)")
+_FUSED_CAST = re.compile("(?i)swiglu|geglu|gelu|silu|(rms|layer)_?norm")
+_EAGER_INDEXING = re.compile("at::native|at::cuda::kernel|at_cuda_detail")
 LINK_ROWS = ("copy.h2d", "copy.d2h")  # the copies in each take turns on one link
 _LARGE_BYTES = 16e6
 # Shares of the memory's peak. A copy both reads and writes, so it reaches half at most.
@@ -214,12 +216,12 @@ def _remedy(kernel: Kernel, in_use: _InUse) -> _Remedy | None:
         return _CHANNELS_LAST
     if re.search("(?i)log_?softmax", kernel.name):
         return _FUSE_LOSS
-    is_compiled = INDUCTOR_KERNEL.match(kernel.name)
-    if kernel.kind == "indexing" and not is_compiled:
-        return _FUSE_INDEXING
-    if kernel.kind == "quantisation" and not is_compiled and "at::native" not in kernel.name:
-        return _FUSE_CASTS
+    if kernel.kind == "quantisation" and "at::native" not in kernel.name:
+        is_fused = INDUCTOR_KERNEL.match(kernel.name) or _FUSED_CAST.search(kernel.name)
+        return None if is_fused else _FUSE_CASTS
     # Only PyTorch's eager kernels are known to be unfused.
+    if kernel.kind == "indexing":
+        return _FUSE_INDEXING if _EAGER_INDEXING.search(kernel.name) else None
     if not re.search("at::native|softmax_warp|cudnn::bn_|MIOpenBatchNorm", kernel.name):
         return None
     if kernel.kind == "optimizer":
