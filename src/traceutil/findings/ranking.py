@@ -27,6 +27,7 @@ class Advice:
 
 
 def advise(document: Document, settings: Settings, predictor: Predictor) -> Advice:
+    predictor = predictor.held_to(memory.link_points(document) / 100 * document.period_ms)
     proposals = [
         _replayable(each, document, predictor)
         for each in (
@@ -39,18 +40,16 @@ def advise(document: Document, settings: Settings, predictor: Predictor) -> Advi
         # The host may be next in line without a point to its name.
         if each.finding.points >= _NEGLIGIBLE_POINTS or each.finding.id == "idle.launch_bound"
     ]
-    alone_ms = {
-        each.finding.id: _alone_ms(each, proposals, document, predictor) for each in proposals
-    }
+    alone_ms = {each.finding.id: _alone_ms(each, proposals, predictor) for each in proposals}
     plan = list(_plan(proposals, alone_ms, document, predictor))
     planned = {step.finding for step in plan}
     least_ms = _WORTHWHILE * predictor.step_ms
     # With a logged time, the host's true speed is known.
-    fast_ms = None if predictor.unprofiled else _fast_host_ms((), document, predictor)
+    fast_ms = None if predictor.unprofiled else predictor.fast_host_ms(())
     findings = []
     for proposal in sorted(proposals, key=lambda each: _place(each, alone_ms, predictor.step_ms)):
         after_ms = alone_ms[proposal.finding.id]
-        fast_after_ms = _fast_host_ms(proposal.change, document, predictor)
+        fast_after_ms = predictor.fast_host_ms(proposal.change)
         gain_ms = max(
             predictor.step_ms - after_ms, fast_ms - (fast_after_ms or 0) if fast_ms else 0
         )
@@ -66,30 +65,17 @@ def _replayable(proposal: Proposal, document: Document, predictor: Predictor) ->
     return subtracting(proposal.finding, document)
 
 
-def _floor_ms(document: Document, predictor: Predictor) -> float:
-    return min(predictor.step_ms, memory.link_points(document) / 100 * document.period_ms)
-
-
-def _fast_host_ms(change: Change, document: Document, predictor: Predictor) -> float | None:
-    after_ms = predictor.fast_host_ms(change)
-    return None if after_ms is None else max(after_ms, _floor_ms(document, predictor))
-
-
-def _after_ms(proposals: Sequence[Proposal], document: Document, predictor: Predictor) -> float:
+def _after_ms(proposals: Sequence[Proposal], predictor: Predictor) -> float:
     change: Change = tuple(effect for each in proposals for effect in each.change)
     points = sum(each.finding.points for each in proposals)
-    after_ms = predictor.after_ms(change, points / 100 * predictor.step_ms)
-    return max(after_ms, _floor_ms(document, predictor))
+    return predictor.after_ms(change, points / 100 * predictor.step_ms)
 
 
-def _alone_ms(
-    proposal: Proposal, proposals: Sequence[Proposal], document: Document, predictor: Predictor
-) -> float:
+def _alone_ms(proposal: Proposal, proposals: Sequence[Proposal], predictor: Predictor) -> float:
     """It is not credited with what the fixes that it follows would gain anyway."""
-    after_ms = _after_ms([proposal], document, predictor)
+    after_ms = _after_ms([proposal], predictor)
     if earlier := [each for each in proposals if each.finding.id in proposal.follows]:
-        together_ms = _after_ms([*earlier, proposal], document, predictor)
-        added_ms = _after_ms(earlier, document, predictor) - together_ms
+        added_ms = _after_ms(earlier, predictor) - _after_ms([*earlier, proposal], predictor)
         return max(after_ms, predictor.step_ms - added_ms)
     return after_ms
 
@@ -114,9 +100,7 @@ def _plan(
     step_ms, after_ms = predictor.step_ms, alone_ms
     while left and len(done) < _MOST_PLAN_STEPS:
         if done:
-            after_ms = {
-                name: _after_ms([*done, each], document, predictor) for name, each in left.items()
-            }
+            after_ms = {name: _after_ms([*done, each], predictor) for name, each in left.items()}
         best = min(left, key=lambda name: _place(left[name], after_ms, step_ms))
         if step_ms - after_ms[best] < _WORTHWHILE * predictor.step_ms or after_ms[best] <= 0:
             return

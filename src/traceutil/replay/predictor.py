@@ -1,5 +1,6 @@
 """Turns a change into a step time: by replay where that is sound, and else as a bound."""
 
+from copy import copy
 from dataclasses import dataclass
 from graphlib import CycleError
 from statistics import fmean
@@ -49,15 +50,23 @@ class Predictor:
         self._periods = np.array([gpu.periods for gpu in graph.gpus])
         self._base: Change = ()
         self._loops = False
+        self._least_ms = 0.0
         if not self.declined:
             self._calibrate()
         if logged_ms and not self.declined:
             self._remove_profiler(logged_ms)
 
+    def held_to(self, least_ms: float) -> "Predictor":
+        """A copy for changes that are known to leave the step at least this long."""
+        held = copy(self)
+        held._least_ms = min(least_ms, self.step_ms)
+        return held
+
     def after_ms(self, change: Change, subtracted_ms: float) -> float:
         """`subtracted_ms` is the ledger's saving, which serves if the replay is declined."""
         if self.declined:
-            return max(self.step_ms - subtracted_ms, min(self.step_ms, self._floor_ms(change)), 0)
+            floor = min(self.step_ms, self._floor_ms(change))
+            return max(self.step_ms - subtracted_ms, floor, self._least_ms)
         return self._predicted_ms(change)
 
     def fast_host_ms(self, change: Change) -> float | None:
@@ -138,7 +147,7 @@ class Predictor:
         predicted -= sum(effect.ms for effect in change if isinstance(effect, Subtract))
         # Where the replay runs a little long, so does its floor.
         floor = self._floor_ms(change) * min(1, self.step_ms / self._base_ms)
-        return max(predicted, min(floor, self.step_ms), 0.0)
+        return max(predicted, min(floor, self.step_ms), self._least_ms)
 
     def _replayed_ms(self, change: Change) -> float:
         durations = self._changer.durations(change)
