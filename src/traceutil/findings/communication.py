@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from traceutil.findings.evidence import duration
-from traceutil.findings.places import call_sites, located
+from traceutil.findings.places import call_sites, located, sites_of
 from traceutil.findings.proposal import Proposal
 from traceutil.replay.changes import Scale
 from traceutil.results.document import Collective, CollectiveSite, Document, Finding
@@ -93,11 +93,7 @@ def _exposed(name: str, collective: Collective, taken: float, document: Document
 def _remedy(
     collective: Collective, points: float, may_wait: bool, taken: float, document: Document
 ) -> _Remedy:
-    sites = [
-        site
-        for site in document.collective_sites
-        if (site.kind, site.group) == (collective.kind, collective.group)
-    ]
+    sites = sites_of(collective, document)
     parallelism = collective.parallelism or _likely_parallelism(collective, sites, document)
     latency = (collective.latency_percent or 0) / 100
     if latency >= _MOSTLY and collective.calls_per_step >= 4 and parallelism in ("data", None):

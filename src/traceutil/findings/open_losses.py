@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from traceutil.findings.memory import LINK_ROWS
+from traceutil.findings.places import sites_of
 from traceutil.results.document import Document, Finding, LedgerRow, OpenLoss, Where, is_under
 from traceutil.results.wording import figure, per_period, place_title
 
@@ -90,16 +91,16 @@ def _beyond_overlap(row: LedgerRow, document: Document) -> list[OpenLoss]:
 
 def _main_transfer(row: LedgerRow, document: Document) -> str:
     """A sentence on the call site that has most of the row, if one has."""
-    split = {
-        (each.kind, each.group)
+    sites = [
+        site
         for each in document.collectives
         if each.rows.keys() <= {row.id, "comm.wait"} and each.kind != "unknown"
-    }
-    for site in document.collective_sites:
+        for site in sites_of(each, document)
+    ]
+    for site in sites:
         transfer_ms = site.exposed_ms - (site.wait_ms or 0)
         is_most = transfer_ms > row.points / 100 * document.period_ms / 2
-        is_placed = site.module or site.source or site.range
-        if is_most and is_placed and (site.kind, site.group) in split:
+        if is_most and (site.module or site.source or site.range):
             where = place_title(Where(site.module, site.source, site.range))
             kind = site.kind.replace("_", "-")
             return f" Most of the transfer is {kind} in {where}, {figure(transfer_ms)} ms."

@@ -4,7 +4,15 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from traceutil.results.document import Collective, Document, Finding, Kernel, Place, Where
+from traceutil.results.document import (
+    Collective,
+    CollectiveSite,
+    Document,
+    Finding,
+    Kernel,
+    Place,
+    Where,
+)
 from traceutil.results.wording import place_title
 
 _MOST = 3
@@ -35,10 +43,14 @@ def in_kernels(finding: Finding, kernels: Sequence[Kernel]) -> Finding:
     return located(finding, places, sum(kernel.points for kernel in kernels))
 
 
+def sites_of(collective: Collective, document: Document) -> list[CollectiveSite]:
+    traffic = (collective.kind, collective.group)
+    return [site for site in document.collective_sites if (site.kind, site.group) == traffic]
+
+
 def call_sites(collective: Collective, document: Document) -> list[Place]:
     return [
         Place(site.module, site.source, site.range, 100 * site.exposed_ms / document.period_ms)
-        for site in document.collective_sites
-        if (site.kind, site.group) == (collective.kind, collective.group)
-        and (site.module or site.source or site.range)
+        for site in sites_of(collective, document)
+        if site.module or site.source or site.range
     ]
