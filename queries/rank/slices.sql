@@ -1,6 +1,7 @@
 -- Cuts work at step boundaries, so that each piece lies in one slot, and orders it on each GPU.
 -- Makes: slot, slice
 -- Needs: rank/threads, rank/work, summary/steps, lib/intervals, lib/time
+-- Parameters: $sort_size
 
 -- One row for each step, and for each stretch around them, where `step` is NULL.
 CREATE TABLE slot AS
@@ -19,11 +20,17 @@ FROM stretch LEFT JOIN step USING (gpu_id, start_ns)
 WHERE stretch.end_ns IS NOT NULL;
 
 SET VARIABLE slot_bits = (SELECT cell_bits(avg(end_ns - start_ns)) FROM slot);
+-- A slot is sorted in parts of about $sort_size activities: what --steps leaves out is one slot,
+-- and may be nearly the whole trace.
+SET VARIABLE part_bits = (
+    SELECT log2(greatest(sum(end_ns - start_ns) / (SELECT count(*) + 1 FROM work) * $sort_size, 1))::INTEGER FROM slot
+);
 
 -- One row for each activity and slot in which it runs.
 CREATE TABLE slice AS
 WITH placed AS NOT MATERIALIZED (
-    SELECT work.* EXCLUDE (stream, is_phase_marked), slot_id, slot.end_ns AS slot_end_ns
+    SELECT work.* EXCLUDE (stream, is_phase_marked), slot_id, slot.end_ns AS slot_end_ns,
+        (work.start_ns - slot.start_ns) >> getvariable('part_bits') AS part
     FROM work
     JOIN in_cells(slot, getvariable('slot_bits')) slot
         ON slot.gpu_id = work.gpu_id AND cell = work.start_ns >> getvariable('slot_bits')
@@ -40,7 +47,8 @@ WITH placed AS NOT MATERIALIZED (
     UNION ALL BY NAME
     SELECT crossing.* EXCLUDE (gpu_id, process_id) REPLACE (
             greatest(crossing.start_ns, slot.start_ns) AS start_ns,
-            least(crossing.end_ns, slot.end_ns) AS end_ns
+            least(crossing.end_ns, slot.end_ns) AS end_ns,
+            if(crossing.start_ns >= slot.start_ns, part, 0) AS part
         ),
         (least(crossing.end_ns, slot.end_ns) - greatest(crossing.start_ns, slot.start_ns))
             / (crossing.end_ns - crossing.start_ns) AS fraction,
@@ -51,20 +59,25 @@ WITH placed AS NOT MATERIALIZED (
     SELECT *, max(end_ns) OVER earlier AS earlier_end_ns, lead(start_ns) OVER earlier AS next_start_ns
     FROM piece
     WINDOW earlier AS (
-        PARTITION BY slot_id ORDER BY start_ns, end_ns, launch_ns
+        PARTITION BY slot_id, part ORDER BY start_ns, end_ns, launch_ns
         ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
     )
-), opening AS (
-    SELECT slot_id, gpu_id, process_id, step, start_ns AS slot_start_ns,
-        least(start_ns, coalesce(max(last_ns) OVER (
-            PARTITION BY gpu_id ORDER BY start_ns ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
-        ), before_everything())) AS busy_before_ns
-    FROM slot
+), begun AS (
+    SELECT slot_id, part, min(start_ns) AS first_ns, max(end_ns) AS last_ns FROM placed GROUP BY ALL
+), neighbours AS (
+    SELECT slot_id, part, gpu_id, process_id, step, start_ns AS slot_start_ns,
+        least(if(part = 0, start_ns, end_ns), coalesce(max(last_ns) OVER (
+            PARTITION BY gpu_id ORDER BY slot_id, part ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+        ), before_everything())) AS busy_before_ns,
+        lead(first_ns, 1, after_everything()) OVER (PARTITION BY slot_id ORDER BY part) AS next_part_ns
+    FROM begun
+    -- Work from an earlier slot may be all that a slot's first part holds.
+    FULL JOIN (SELECT slot_id, 0 AS part FROM slot) USING (slot_id, part)
+    JOIN slot USING (slot_id)
     JOIN used_gpu USING (gpu_id)
-    LEFT JOIN (SELECT slot_id, max(end_ns) AS last_ns FROM placed GROUP BY ALL) USING (slot_id)
 )
-SELECT * EXCLUDE (slot_id, earlier_end_ns, busy_before_ns, next_start_ns),
-    coalesce(earlier_end_ns, busy_before_ns) AS busy_until_ns,
-    end_ns > start_ns AND (start_ns < busy_until_ns OR end_ns > coalesce(next_start_ns, after_everything()))
+SELECT * EXCLUDE (slot_id, part, earlier_end_ns, busy_before_ns, next_start_ns, next_part_ns),
+    greatest(earlier_end_ns, busy_before_ns) AS busy_until_ns,
+    end_ns > start_ns AND (start_ns < busy_until_ns OR end_ns > coalesce(next_start_ns, next_part_ns))
         AS is_contested
-FROM ordered LEFT JOIN opening USING (slot_id);
+FROM ordered LEFT JOIN neighbours USING (slot_id, part);

@@ -57,7 +57,10 @@ def random_work(rng, process, in_steps):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("in_steps", [False, True])
-def test_the_sweep_agrees_with_a_naive_one(analyse, seed, in_steps):
+@pytest.mark.parametrize("in_parts", [False, True])
+def test_the_sweep_agrees_with_a_naive_one(analyse, monkeypatch, seed, in_steps, in_parts):
+    if in_parts:
+        monkeypatch.setattr("traceutil.analysis.rank._SORT_SIZE", 1)
     rng, timeline = random.Random(seed), Timeline()
     works = [random_work(rng, timeline.process(), in_steps) for _ in range(8)]
     if in_steps:

@@ -16,6 +16,7 @@ from traceutil.settings.declared import Settings
 SUMMARY_FILES = files_in("summary")
 SUMMARY_TABLES = [table for name in SUMMARY_FILES for table in query_file(name).makes]
 TIMELINE_SAMPLES = 1500
+_SORT_SIZE = 256  # see rank/slices.sql; larger parts measure slower
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ def plan(
         "late_until": [each.all_recording_ns for each in late],
         "library_packages": [*sys.stdlib_module_names, "torch", "functorch", "triton"],
         "samples": TIMELINE_SAMPLES,
+        "sort_size": _SORT_SIZE,
         "template_prefix": TEMPLATE_PREFIX,
     }
     fillers = classifiers(settings) | operator_counters(settings)
