@@ -32,6 +32,13 @@ WINDOW backwards AS (PARTITION BY gpu_id ORDER BY start_ns DESC), whole AS (PART
 QUALIFY turn = 1 OR sum(activities) OVER backwards <= 50000
     AND (turn <= 4 OR max(end_ns - start_ns) OVER whole > 1.03 * min(end_ns - start_ns) OVER whole);
 
+-- One row a GPU. Joining it first keeps the rest of the trace out of the sorts.
+CREATE VIEW sampled_span AS
+SELECT gpu_id, process_id, min(host_start_ns) AS from_ns, max(host_end_ns) AS until_ns
+FROM sampled_step
+WHERE NOT is_too_large
+GROUP BY ALL;
+
 -- One row for each activity launched in them. `number` is its place in the host's order.
 CREATE TABLE sampled_work AS
 WITH placed AS (
@@ -40,9 +47,8 @@ WITH placed AS (
         2 * launch_ns - coalesce(call_end_ns, launch_ns) AS call_start_ns,
         sum(if(is_compute(owner), work.end_ns - work.start_ns, 0)) OVER (PARTITION BY gpu_id, stream) AS stream_ns
     FROM (
-        FROM work
-        JOIN (SELECT gpu_id, min(host_start_ns) AS from_ns FROM sampled_step WHERE NOT is_too_large GROUP BY ALL) USING (gpu_id)
-        WHERE is_model_work AND launch_ns >= from_ns
+        FROM work JOIN sampled_span USING (gpu_id, process_id)
+        WHERE is_model_work AND launch_ns >= from_ns AND launch_ns < until_ns
     ) work
     ASOF JOIN (SELECT gpu_id AS sampled_id, turn, host_start_ns, host_end_ns FROM sampled_step)
         ON sampled_id = gpu_id AND launch_ns >= host_start_ns
@@ -63,7 +69,7 @@ UNION ALL
 SELECT gpu_id, stream, 0, max(launch_ns), max(end_ns), is_main
 FROM work
 JOIN (SELECT DISTINCT gpu_id, stream, is_main FROM sampled_work) USING (gpu_id, stream)
-JOIN (SELECT gpu_id, min(host_start_ns) AS from_ns FROM sampled_step GROUP BY ALL) USING (gpu_id)
+JOIN sampled_span USING (gpu_id)
 WHERE launch_ns < from_ns
 GROUP BY ALL;
 
@@ -84,9 +90,8 @@ WITH named AS (
     SELECT gpu_id, host_call.*, action
     FROM host_call JOIN named USING (name_id)
     SEMI JOIN model_thread USING (process_id, thread)
-    JOIN (SELECT gpu_id, process_id, min(host_start_ns) AS from_ns FROM sampled_step WHERE NOT is_too_large GROUP BY ALL)
-        USING (process_id)
-    WHERE start_ns >= from_ns
+    JOIN sampled_span USING (process_id)
+    WHERE start_ns >= from_ns AND start_ns < until_ns
 ), recorded AS (
     SELECT DISTINCT ON (sync_record.process_id, sync_record.correlation) sync_record.*, record.start_ns AS recorded_ns
     FROM sync_record
