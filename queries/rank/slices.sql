@@ -26,24 +26,41 @@ SET VARIABLE part_bits = (
     SELECT log2(greatest(sum(end_ns - start_ns) / (SELECT count(*) + 1 FROM work) * $sort_size, 1))::INTEGER FROM slot
 );
 
+-- One row an activity, with the slot and the part in which it starts. After an inner join DuckDB
+-- would expect few rows, and build its hash tables of the work.
+CREATE VIEW placed_work AS
+SELECT work.* EXCLUDE (stream, is_phase_marked), slot_id, slot.end_ns AS slot_end_ns,
+    (work.start_ns - slot.start_ns) >> getvariable('part_bits') AS part
+FROM work
+SEMI JOIN step USING (gpu_id)
+LEFT JOIN in_cells(slot, getvariable('slot_bits')) slot
+    ON slot.gpu_id = work.gpu_id AND cell = work.start_ns >> getvariable('slot_bits')
+    AND work.start_ns >= slot.start_ns AND work.start_ns < slot.end_ns;
+
+-- One row a part, with what its sort cannot see.
+CREATE TABLE slot_part AS
+SELECT slot_id, part, gpu_id, process_id, step, start_ns AS slot_start_ns,
+    least(if(part = 0, start_ns, end_ns), coalesce(max(last_ns) OVER (
+        PARTITION BY gpu_id ORDER BY slot_id, part ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+    ), before_everything())) AS busy_before_ns,
+    lead(first_ns, 1, after_everything()) OVER (PARTITION BY slot_id ORDER BY part) AS next_part_ns
+FROM (SELECT slot_id, part, min(start_ns) AS first_ns, max(end_ns) AS last_ns FROM placed_work GROUP BY ALL)
+-- Work from an earlier slot may be all that a slot's first part holds.
+FULL JOIN (SELECT slot_id, 0 AS part FROM slot) USING (slot_id, part)
+JOIN slot USING (slot_id)
+JOIN used_gpu USING (gpu_id);
+
 -- One row for each activity and slot in which it runs.
 CREATE TABLE slice AS
-WITH placed AS NOT MATERIALIZED (
-    SELECT work.* EXCLUDE (stream, is_phase_marked), slot_id, slot.end_ns AS slot_end_ns,
-        (work.start_ns - slot.start_ns) >> getvariable('part_bits') AS part
-    FROM work
-    JOIN in_cells(slot, getvariable('slot_bits')) slot
-        ON slot.gpu_id = work.gpu_id AND cell = work.start_ns >> getvariable('slot_bits')
-        AND work.start_ns >= slot.start_ns AND work.start_ns < slot.end_ns
-), crossing AS (
+WITH crossing AS (
     SELECT placed.* EXCLUDE (slot_id, slot_end_ns),
         unnest(generate_series(placed.slot_id, final.slot_id)) AS slot_id
-    FROM (FROM placed WHERE end_ns > slot_end_ns) placed
+    FROM (FROM placed_work WHERE end_ns > slot_end_ns) placed
     ASOF JOIN slot final ON final.gpu_id = placed.gpu_id AND placed.end_ns > final.start_ns
 ), piece AS (
     SELECT * EXCLUDE (gpu_id, process_id, slot_end_ns), 1.0::DOUBLE AS fraction, true AS is_first
-    FROM placed
-    WHERE end_ns <= slot_end_ns
+    FROM placed_work
+    WHERE (end_ns > slot_end_ns) IS NOT TRUE
     UNION ALL BY NAME
     SELECT crossing.* EXCLUDE (gpu_id, process_id) REPLACE (
             greatest(crossing.start_ns, slot.start_ns) AS start_ns,
@@ -62,22 +79,9 @@ WITH placed AS NOT MATERIALIZED (
         PARTITION BY slot_id, part ORDER BY start_ns, end_ns, launch_ns
         ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
     )
-), begun AS (
-    SELECT slot_id, part, min(start_ns) AS first_ns, max(end_ns) AS last_ns FROM placed GROUP BY ALL
-), neighbours AS (
-    SELECT slot_id, part, gpu_id, process_id, step, start_ns AS slot_start_ns,
-        least(if(part = 0, start_ns, end_ns), coalesce(max(last_ns) OVER (
-            PARTITION BY gpu_id ORDER BY slot_id, part ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
-        ), before_everything())) AS busy_before_ns,
-        lead(first_ns, 1, after_everything()) OVER (PARTITION BY slot_id ORDER BY part) AS next_part_ns
-    FROM begun
-    -- Work from an earlier slot may be all that a slot's first part holds.
-    FULL JOIN (SELECT slot_id, 0 AS part FROM slot) USING (slot_id, part)
-    JOIN slot USING (slot_id)
-    JOIN used_gpu USING (gpu_id)
 )
 SELECT * EXCLUDE (slot_id, part, earlier_end_ns, busy_before_ns, next_start_ns, next_part_ns),
     greatest(earlier_end_ns, busy_before_ns) AS busy_until_ns,
     end_ns > start_ns AND (start_ns < busy_until_ns OR end_ns > coalesce(next_start_ns, next_part_ns))
         AS is_contested
-FROM ordered LEFT JOIN neighbours USING (slot_id, part);
+FROM ordered LEFT JOIN slot_part USING (slot_id, part);
