@@ -135,3 +135,9 @@ def test_leaving_stops_the_work_ahead(parallel):
     with build.working_ahead():
         assert started.wait(30)
     assert active_count() == before
+
+
+@pytest.mark.parametrize(("on_disk", "lanes"), [(False, 2), (True, 1)])
+def test_tables_that_needed_the_disk_are_worked_on_one_file_at_a_time(on_disk, lanes):
+    with sql.database(500_000_000, threads=2, on_disk=on_disk) as con:
+        assert sql.run(con, "db/lanes").fetchall() == [(lanes,)]
