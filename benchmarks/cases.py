@@ -25,6 +25,7 @@ CASES = (
     Case("report", "unet3d.nsys-rep", ("nsys export",)),
     Case("nanogpt-10x", "nanogpt_x240.json", is_large=True),
     Case("vit-10x", "vit_x300.sqlite", is_large=True),
+    Case("vit-10x-steps", "vit_x300.sqlite", arguments=("--steps=10:14",), is_large=True),
     Case("stacks", "stacks_x4.json"),
     Case("stacks-4x", "stacks_x16.json"),
     Case("nested", "nested_x2.sqlite"),
@@ -66,6 +67,7 @@ TARGETS = (
             Target((f"{name}-10x", COLD), "peak_mb", 1500),
         )
     ),
+    Target(("vit-10x-steps", COLD), "peak_mb", 1500),
     Target(("stacks-4x", COLD), "seconds", _LINEAR, ("stacks", COLD)),
     Target(("nested-4x", COLD), "seconds", _LINEAR, ("nested", COLD)),
     Target(("shapes", COLD), "peak_mb", 300),
