@@ -192,6 +192,7 @@ def test_recomputation_puts_hfu_above_mfu(real):
     result = real("resnet_mi300_checkpointing.json.gz")
     assert result.points("matmul.recompute") / result.hfu == pytest.approx(33.9 / 140.4, abs=1e-3)
     assert result.hfu > result.mfu
+    assert "106.5 GFLOP a GPU a step, of 140.4 GFLOP executed" in result.render()
 
 
 @pytest.mark.parametrize("name", ["8rank", "overlap_after.json.gz", "overlap_before.json.gz"])

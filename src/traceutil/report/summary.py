@@ -91,7 +91,7 @@ def _flops_source(document: Document) -> str:
     amount = f"{_flop_amount(flops.model / periods)} a GPU {per_period(document)}"
     if flops.source == "shapes":
         coverage = f"{flops.shape_coverage:.0%} of matmul time"
-        text = f"FLOPs: {amount}, as executed, from shapes covering {coverage}."
+        text = f"FLOPs: {amount}, {_executed(document, periods)}, from shapes covering {coverage}."
         if flops.is_lower_bound and document.mfu is not None:
             ceiling = f"MFU is {ceiling_text(document) or 'not known'}"
             text += f" {ceiling}; --model or --flops-per-step settles it."
@@ -105,6 +105,14 @@ def _flops_source(document: Document) -> str:
             f"({flops.model_from_shapes / flops.model - 1:+.1%})."
         )
     return text
+
+
+def _executed(document: Document, periods: int) -> str:
+    """A count from shapes leaves out recomputation, which is no part of the model's."""
+    flops = document.flops
+    if flops.model and flops.executed and flops.executed > flops.model * 1.001:
+        return f"of {_flop_amount(flops.executed / periods)} executed"
+    return "as executed"
 
 
 def _flop_amount(flops: float) -> str:
