@@ -25,8 +25,12 @@ def test_the_profilers_own_cost_is_not_a_finding(traces, replayed):
 
 
 def test_hidden_all_reduces_still_take_their_time(traces):
-    findings = traceutil.attribute(traces / "torch/resnet_mi300_checkpointing.json.gz").findings
-    assert findings.set_index("id").step_ms_after["comm.all_reduce"] >= 15.6
+    result = traceutil.attribute(traces / "torch/resnet_mi300_checkpointing.json.gz")
+    assert result.findings.set_index("id").step_ms_after["comm.all_reduce"] >= 15.65
+    assert result.plan.step_ms.min() >= 15.65  # the README's 15.7, before rounding
+    (rest,) = result.to_dict()["open_losses"]
+    assert (rest["row"], rest["is_unknown"]) == ("comm.unsplit", True)
+    assert "Overlap cannot remove these" in rest["message"]
 
 
 def test_inferred_waits_agree_with_event_ids(shared, nsys):

@@ -74,10 +74,10 @@ def _beyond_overlap(row: LedgerRow, document: Document) -> list[OpenLoss]:
     """The usual fix is to hide it behind other work, of which there may be too little."""
     if row.id in LINK_ROWS:
         cover, room, place = "everything else", 100 - row.points, ""
-    elif row.id == "comm.transfer":
+    elif row.id in ("comm.transfer", "comm.unsplit"):
         others = sum(map(document.points, ("memory_bound", "other_compute")))
         cover, room = "all compute", document.matmul_percent + others
-        place = _main_transfer(row, document)
+        place = f" {_UNKNOWN[row.id]}" if row.id in _UNKNOWN else _main_transfer(row, document)
     else:
         return []
     if row.points - room <= _LARGE_POINTS:
@@ -86,7 +86,7 @@ def _beyond_overlap(row: LedgerRow, document: Document) -> list[OpenLoss]:
         f"Overlap cannot remove these, as {cover} takes only "
         f"{figure(room / 100 * document.period_ms)} ms {per_period(document)}.{place}"
     )
-    return [OpenLoss(row.id, row.points - room, False, message)]
+    return [OpenLoss(row.id, row.points - room, row.id in _UNKNOWN, message)]
 
 
 def _main_transfer(row: LedgerRow, document: Document) -> str:

@@ -145,9 +145,17 @@ class Predictor:
         """The measured step, plus the difference between the changed and the unchanged replay."""
         predicted = self.step_ms + self._replayed_ms(self._base + change) - self._base_ms
         predicted -= sum(effect.ms for effect in change if isinstance(effect, Subtract))
-        # Where the replay runs a little long, so does its floor.
-        floor = self._floor_ms(change) * min(1, self.step_ms / self._base_ms)
+        floor = self._floor_ms(change)
+        if not self._replays_whole_window():
+            # Where a sample of the steps runs a little long, so does its floor.
+            floor *= min(1, self.step_ms / self._base_ms)
         return max(predicted, min(floor, self.step_ms), self._least_ms)
+
+    def _replays_whole_window(self) -> bool:
+        """Every step of every GPU, as traced: its floor is then measured, not estimated."""
+        gpus = self.graph.gpus
+        is_whole = all(gpu.periods == gpu.window_periods for gpu in gpus)
+        return is_whole and len(gpus) == len(self._document.gpus) and not self._base
 
     def _replayed_ms(self, change: Change) -> float:
         durations = self._changer.durations(change)
