@@ -115,7 +115,9 @@ def test_nanogpts_collectives_hosts_and_triton_kernels(real):
 
 
 def test_memory_that_is_far_too_slow(real):
-    assert real("cs336_rtx4090_slow_memory").findings.id[0] == "memory.slow"
+    findings = real("cs336_rtx4090_slow_memory").findings
+    assert findings.id[0] == "memory.slow"
+    assert "average at most" in findings.evidence[0]  # single copies in the step pass 450 GB/s
     assert "memory.slow" not in set(real("cs336_rtx4090_warmup").findings.id)
 
 

@@ -190,8 +190,8 @@ def _slow_memory(document: Document) -> Iterator[Proposal]:
         title="The GPU's memory is far too slow",
         rows=sorted({row for kernel in bound for row in kernel.rows}),
         points=sum(kernel.points for kernel in bound) * saves,
-        evidence=f"Large {what} reach {figure(best.gbs)} GB/s at best, and this GPU's memory gives "
-        f"{figure(peak)}. Memory has probably spilled to the host, or the GPU is shared.",
+        evidence=f"Large {what} average at most {figure(best.gbs)} GB/s, and this GPU's memory "
+        f"gives {figure(peak)}. Memory has probably spilled to the host, or the GPU is shared.",
         fix="Make the model and batch fit in the GPU's own memory. On Windows and WSL, turn off "
         "the driver's system memory fallback, so that running out is an error.",
         assumption=f"if memory-bound work alone speeds up, to {_USUAL_RATE:.0%} of that rate",
