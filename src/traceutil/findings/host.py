@@ -120,7 +120,7 @@ def _late_starts(document: Document) -> Iterator[Proposal]:
     if not (evidence := [each for each in document.idle if each.id == row]):
         return
     longest = max(evidence, key=lambda each: each.longest_ms)
-    where = f" on rank {longest.longest_rank}" * (len(document.gpus) > 1)
+    where = f", on rank {longest.longest_rank}" * (len(document.gpus) > 1)
     fix = (
         "See with nvidia-smi whether another process or rank shares the GPU. If none does, a "
         "stream waits for another GPU, a host callback or work that was not recorded."
@@ -135,8 +135,8 @@ def _late_starts(document: Document) -> Iterator[Proposal]:
         title="Kernels are launched in time, but start late",
         rows=[row],
         points=document.points(row),
-        evidence=f"They wait on an idle GPU for {duration(document.points(row), document)}, at "
-        f"worst for {figure(longest.longest_ms)} ms{where}. The trace does not show for what.",
+        evidence=f"{_idle_for(document.points(row), document)} while they wait, and the trace does "
+        f"not show for what. The longest gap is {figure(longest.longest_ms)} ms{where}.",
         fix=fix,
         assumption="if the wait goes",
     )
@@ -152,14 +152,18 @@ def _with_other_ranks(finding: Finding, document: Document) -> Finding:
         finding,
         rows=[*finding.rows, "comm.wait"],
         points=finding.points + waited,
-        evidence=f"{finding.evidence} It makes other ranks wait for {duration(waited, document)}, "
-        f"most of all for rank {late}.",
+        evidence=f"{finding.evidence} The mean GPU also waits {duration(waited, document)} for the "
+        f"ranks that this delays, most of all for rank {late}.",
     )
 
 
-def _evidence(row: str, points: float, evidence: list[IdleEvidence], document: Document) -> str:
+def _idle_for(points: float, document: Document) -> str:
     who = "The mean GPU idles" if len(document.gpus) > 1 else "Idle"
-    text = f"{who} for {duration(points, document)}"
+    return f"{who} for {duration(points, document)}"
+
+
+def _evidence(row: str, points: float, evidence: list[IdleEvidence], document: Document) -> str:
+    text = _idle_for(points, document)
     if row == "idle.launch_bound":
         # A collective's time is largely waiting, and says nothing of how small the work is.
         kernels = [k for k in document.kernels if k.owner != "comm_exposed"] or document.kernels

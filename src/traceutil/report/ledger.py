@@ -69,6 +69,11 @@ def family_title(top: str, document: Document) -> str:
     return row_title(top) + bound
 
 
+def _whose_time(document: Document) -> str:
+    """One rank's 1,000 ms stall is 250 ms in the ledger of four."""
+    return f"Mean of {len(document.gpus):,} GPUs" * (len(document.gpus) > 1)
+
+
 def ledger_table(document: Document) -> Table:
     first = document.ledger[0]
     amounts = {
@@ -97,7 +102,7 @@ def ledger_table(document: Document) -> Table:
             rows.append(line(title, rest, indent=1))
     rows.append(line("", document.ledger, "dim"))
     columns = [
-        Column("", shrinks=True),
+        Column(_whose_time(document), shrinks=True),
         *(Column(name, right=True) for name in amounts),
         Column(""),
     ]
