@@ -34,7 +34,17 @@ def gain(finding: Finding, document: Document) -> str:
         text += f". {when} the step"
         if not document.logged:
             text += f": with one twice as fast, {figure(finding.step_ms_after_fast_host)} ms"
+    elif not has_no_gain:
+        planned_ms = _planned_gain_ms(finding, document, before_ms)
+        if planned_ms - (before_ms - after_ms) >= _LARGE_GAIN * before_ms:
+            text += ". It gains more in the plan, whose earlier fixes remove what masks it"
     return text
+
+
+def _planned_gain_ms(finding: Finding, document: Document, start_ms: float) -> float:
+    times = pairwise([start_ms, *(step.step_ms for step in document.plan)])
+    steps = zip(document.plan, times, strict=True)
+    return sum(before - after for step, (before, after) in steps if step.finding == finding.id)
 
 
 def is_planned(finding: Finding, document: Document) -> bool:
