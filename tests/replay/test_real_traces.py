@@ -1,5 +1,7 @@
 """Predictions and findings on real captures, against their README and their event ids."""
 
+import re
+
 import pytest
 
 import traceutil
@@ -61,3 +63,27 @@ def test_a_wait_whose_call_was_not_recorded_is_not_host_work(traces):
     assert result.findings.id[0] == "idle.host_code"
     assert result.findings.step_ms_after[0] < 250
     assert (result.gpus.host_work_ms > 250).tolist() == [False, False, True, False]
+
+
+def test_a_mean_over_the_gpus_is_not_given_as_one_ranks_time(traces):
+    # Each of three ranks waits about 1,000 ms for the fourth, which is 750 for the mean GPU.
+    result = traceutil.attribute(traces / "torch/dlrm_v100_4rank_stall")
+    waited = re.search(r"The mean GPU also waits (\d+) ms a step", result.findings.evidence[0])
+    assert int(waited[1]) == pytest.approx(750, rel=0.02)
+    assert "Mean of 4 GPUs" in result.render()
+    assert "Times are the mean of 4 GPUs." in result.render("html")
+    assert "Mean of" not in traceutil.attribute(traces / "torch/mlp_h100_stacks.json.gz").render()
+
+
+def test_a_fix_that_gains_more_in_the_plan_says_so(traces):
+    # The host is the limit only once the late starts are gone.
+    result = traceutil.attribute(traces / "torch/megatron_tp2_v100")
+    assert result.findings.evidence[0].startswith("The mean GPU idles for")
+    gains = re.findall(r"Gain alone.*", result.render("markdown"))
+    assert ["gains more in the plan" in gain for gain in gains[:3]] == [False, False, True]
+
+
+def test_a_named_gpu_is_not_called_assumed(traces):
+    result = traceutil.attribute(traces / "torch/llama_tp2_rtx4090_cold")
+    assert "gpu_assumed" in set(result.warnings.code)
+    assert "Warnings: uncertain peak, no steps." in " ".join(result.render().split())

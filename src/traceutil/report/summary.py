@@ -26,6 +26,8 @@ _METRICS = {
     "dram_write_percent": "DRAM writes {:.1f}% of peak",
     "clock_mhz": "clock {:.0f} MHz",
 }
+# The code also covers a caveat on the peak of a GPU that the trace names.
+_WARNING_LABELS = {"gpu_assumed": "uncertain peak"}
 
 
 def trace_name(document: Document) -> str:
@@ -260,5 +262,6 @@ def omissions(document: Document) -> str:
     if outside := document.window.activities_outside:
         text += f" Kernels and copies outside the window: {outside:,}."
     if codes := dict.fromkeys(warning.code for warning in document.warnings):
-        return f"{text} Warnings: {', '.join(code.replace('_', ' ') for code in codes)}."
+        labels = (_WARNING_LABELS.get(code, code.replace("_", " ")) for code in codes)
+        return f"{text} Warnings: {', '.join(labels)}."
     return text + " Nothing was skipped." * (outside == 0)
