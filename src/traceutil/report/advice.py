@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import pairwise, takewhile
+from itertools import takewhile
 
 from traceutil.report.summary import percent
 from traceutil.report.tables import Column, Paragraph, Row, Table
@@ -20,7 +20,7 @@ def change_text(before_ms: float, after_ms: float) -> str:
 
 def gain(finding: Finding, document: Document) -> str:
     """The run after this fix alone, with what that assumes."""
-    before_ms = document.replay.step_ms if document.replay else document.period_ms
+    before_ms = _start_ms(document)
     after_ms = before_ms * (1 - finding.points / 100)
     text = "at best " * (finding.basis == "at_best") + change_text(before_ms, after_ms)
     if has_no_gain := finding.points < 0.05:
@@ -35,16 +35,22 @@ def gain(finding: Finding, document: Document) -> str:
         if not document.logged:
             text += f": with one twice as fast, {figure(finding.step_ms_after_fast_host)} ms"
     elif not has_no_gain:
-        planned_ms = _planned_gain_ms(finding, document, before_ms)
+        planned_ms = _plan_gains_ms(document).get(finding.id, 0)
         if planned_ms - (before_ms - after_ms) >= _LARGE_GAIN * before_ms:
             text += ". It gains more in the plan, whose earlier fixes remove what masks it"
     return text
 
 
-def _planned_gain_ms(finding: Finding, document: Document, start_ms: float) -> float:
-    times = pairwise([start_ms, *(step.step_ms for step in document.plan)])
-    steps = zip(document.plan, times, strict=True)
-    return sum(before - after for step, (before, after) in steps if step.finding == finding.id)
+def _start_ms(document: Document) -> float:
+    return document.replay.step_ms if document.replay else document.period_ms
+
+
+def _plan_gains_ms(document: Document) -> dict[str, float]:
+    """What each finding gains at its place in the plan, in the plan's order."""
+    before = [_start_ms(document), *(step.step_ms for step in document.plan)]
+    return {
+        step.finding: ms - step.step_ms for step, ms in zip(document.plan, before, strict=False)
+    }
 
 
 def is_planned(finding: Finding, document: Document) -> bool:
@@ -135,9 +141,9 @@ def open_loss_texts(losses: Iterable[OpenLoss]) -> list[str]:
 
 def _explained(document: Document) -> int:
     """The first finding, and the next for as long as they take the plan much further."""
-    start_ms = document.replay.step_ms if document.replay else document.period_ms
-    gains = (a.step_ms - b.step_ms for a, b in pairwise(document.plan[:_MOST_EXPLAINED]))
-    return 1 + len(list(takewhile(lambda ms: ms >= _LARGE_GAIN * start_ms, gains)))
+    large_ms = _LARGE_GAIN * _start_ms(document)
+    gains = list(_plan_gains_ms(document).values())[1:_MOST_EXPLAINED]
+    return 1 + len(list(takewhile(lambda ms: ms >= large_ms, gains)))
 
 
 def advice_page(document: Document, is_whole: bool) -> Iterator[Paragraph | Table]:
