@@ -186,3 +186,28 @@ def test_a_fix_that_the_host_hides_says_that_the_host_limits_now(real):
 def test_steps_are_not_offered_as_a_fix_where_there_are_none(real):
     fix = real("llama_tp2_rtx4090_cold").findings.set_index("id").fix["idle.compile"]
     assert "start the capture after it" in fix
+
+
+def test_what_may_be_start_up_is_not_promised_as_a_gain_in_every_step(real, nsys):
+    # In the export, all 113 copies to the GPU (514 MB of weights) come before the first kernel.
+    result = real("windows_rtx5000ada_forward")
+    fixes = result.findings.set_index("id").fix
+    for one_off in ("copy.pageable", "idle.host_code", "idle.compile", "idle.allocator"):
+        assert fixes[one_off].count("start the capture after it") == 1
+    assert "start the capture" not in fixes["idle.launch_bound"]
+    text = " ".join(result.render().split())
+    assert re.search(r"4\. Copies from pageable memory.* so fixes 1, 2 and 4 may gain once", text)
+    assert "limits the step" not in text
+
+
+@pytest.mark.parametrize("name", ["mlp_h100_stacks", "dlrm_v100_4rank_stall"])
+def test_host_code_inside_a_marked_step_is_not_called_start_up(real, name):
+    result = real(name)
+    assert "idle.host_code" in set(result.findings.id)
+    assert "start-up" not in result.render() + " ".join(result.findings.fix)
+
+
+def test_only_the_fixes_that_may_be_start_up_are_named(real):
+    text = " ".join(real("sendrecv_h100_2gpu").render().split())
+    assert "long host code" in text
+    assert "may gain once" not in text  # it is too small for the plan

@@ -12,6 +12,7 @@ from traceutil.replay.changes import DropSyncs, ScaleGaps, ScaleHost
 from traceutil.replay.graph import ORDINARY
 from traceutil.results.document import Document, Finding, IdleEvidence
 from traceutil.results.hosts import HOST_STANDS_OUT, is_host_bound, timed_hosts
+from traceutil.results.start_up import fix_unless_start_up
 from traceutil.results.wording import figure, per_period
 
 _MENTIONED_POINTS = 0.1
@@ -73,7 +74,7 @@ def _own_wait(row: str, evidence: list[IdleEvidence], document: Document) -> Fin
         rows=[row],
         points=document.points(row),
         evidence=_evidence(row, document.points(row), evidence, document),
-        fix=_FIXES.get(row) or _fix(row, evidence, document),
+        fix=_fix(row, evidence, document),
         assumption="if the wait goes",
     )
 
@@ -203,6 +204,10 @@ def _fix(row: str, evidence: list[IdleEvidence], document: Document) -> str:
         has_steps = document.window.source != "extent" and (document.window.steps or 0) > 1
         skip = "leave it out with --steps" if has_steps else "start the capture after it"
         return f"If this is warm-up, {skip}. If it recurs, TORCH_LOGS=recompiles says why."
+    return fix_unless_start_up(_FIXES.get(row) or _host_fix(row, evidence, document), row, document)
+
+
+def _host_fix(row: str, evidence: list[IdleEvidence], document: Document) -> str:
     if row == "idle.host_code" and evidence[0].host_activity in ("aten::copy_", "aten::to"):
         return "The host stages a copy from pageable memory: set pin_memory=True."
     if row == "idle.host_code":

@@ -10,6 +10,7 @@ from traceutil.findings.places import in_kernels
 from traceutil.findings.proposal import Proposal, shortening
 from traceutil.kernels.names import INDUCTOR_KERNEL
 from traceutil.results.document import Document, Finding, Kernel
+from traceutil.results.start_up import fix_unless_start_up
 from traceutil.results.wording import counted, figure
 
 
@@ -155,7 +156,7 @@ def proposals(document: Document) -> Iterator[Proposal]:
             points=points * remedy.saves,
             evidence=f"That takes {duration(points, document)}, in {counted(calls, 'call')}. "
             f"The largest is {largest(kernels, 'memory_bound', 'copy')}{rate}.",
-            fix=remedy.fix,
+            fix=fix_unless_start_up(remedy.fix, remedy.id, document),
             assumption=_assumption(remedy, points, document),
         )
         yield shortening(

@@ -8,6 +8,7 @@ from traceutil.report.summary import percent
 from traceutil.report.tables import Column, Paragraph, Row, Table
 from traceutil.results.document import Document, Finding, OpenLoss, Replay
 from traceutil.results.hosts import host_limits
+from traceutil.results.start_up import may_be_start_up
 from traceutil.results.wording import figure, places_text, replay_subset, row_title
 
 _MOST_EXPLAINED = 3  # findings, in a terminal
@@ -34,7 +35,7 @@ def gain(finding: Finding, document: Document) -> str:
         text += ". The gain exceeds their idle time: a host that runs ahead hides other waits too"
     if finding.limit == "host":
         when = "For now the host limits" if has_no_gain else "The host then limits"
-        text += f". {when} the step"
+        text += f". {when} the {'step' if document.window.steps else 'run'}"
         if not document.logged and finding.step_ms_after_fast_host is not None:
             text += f": with one twice as fast, {figure(finding.step_ms_after_fast_host)} ms"
     elif not has_no_gain:
@@ -105,6 +106,7 @@ def plan_notes(document: Document) -> Iterator[str]:
             yield "No known fix gains 1% or more: this run is well tuned."
         return
     yield basis_text(replay)
+    yield from _start_up_note(document)
     if replay.declined:
         return
     if subset := replay_subset(replay.gpus, document):
@@ -115,6 +117,18 @@ def plan_notes(document: Document) -> Iterator[str]:
         or any(f.limit == "host" for f in in_plan_order(document)[: _explained(document)])
     ):
         yield ask_for_log(document)
+
+
+def _start_up_note(document: Document) -> Iterator[str]:
+    numbers = [
+        str(number)
+        for number, step in enumerate(document.plan, 1)
+        if may_be_start_up(step.finding, document)
+    ]
+    if numbers:
+        *others, last = numbers
+        fixes = f"fixes {', '.join(others)} and {last}" if others else f"fix {last}"
+        yield f"The window may hold start-up, so {fixes} may gain once, not in every step."
 
 
 def basis_text(replay: Replay) -> str:
