@@ -58,21 +58,24 @@ def test_every_large_loss_has_a_finding_or_a_reason(traces, name, expected):
         assert not any("not hidden" in finding["title"] for finding in result["findings"])
 
 
-def test_a_wait_whose_call_was_not_recorded_is_not_host_work(traces):
+@pytest.fixture(scope="module")
+def stalled(traces):
+    return traceutil.attribute(traces / "torch/dlrm_v100_4rank_stall")
+
+
+def test_a_wait_whose_call_was_not_recorded_is_not_host_work(stalled):
     # Rank 2 spends 1,010 ms of each step of 1,095 in one range, and the others wait for it.
-    result = traceutil.attribute(traces / "torch/dlrm_v100_4rank_stall")
-    assert result.findings.id[0] == "idle.host_code"
-    assert result.findings.step_ms_after[0] < 250
-    assert (result.gpus.host_work_ms > 250).tolist() == [False, False, True, False]
+    assert stalled.findings.id[0] == "idle.host_code"
+    assert stalled.findings.step_ms_after[0] < 250
+    assert (stalled.gpus.host_work_ms > 250).tolist() == [False, False, True, False]
 
 
-def test_a_mean_over_the_gpus_is_not_given_as_one_ranks_time(traces):
+def test_a_mean_over_the_gpus_is_not_given_as_one_ranks_time(traces, stalled):
     # Each of three ranks waits about 1,000 ms for the fourth, which is 750 for the mean GPU.
-    result = traceutil.attribute(traces / "torch/dlrm_v100_4rank_stall")
-    waited = re.search(r"The mean GPU also waits (\d+) ms a step", result.findings.evidence[0])
+    waited = re.search(r"The mean GPU also waits (\d+) ms a step", stalled.findings.evidence[0])
     assert int(waited[1]) == pytest.approx(750, rel=0.02)
-    assert "Mean of 4 GPUs" in result.render()
-    assert "Times are the mean of 4 GPUs." in result.render("html")
+    assert "Mean of 4 GPUs" in stalled.render()
+    assert "Times are the mean of 4 GPUs." in stalled.render("html")
     assert "Mean of" not in traceutil.attribute(traces / "torch/mlp_h100_stacks.json.gz").render()
 
 
@@ -107,4 +110,5 @@ def test_a_gpu_loaders_work_is_not_saved_twice(traces, replayed):
     assert "copy.exposed" not in planned
     found = {each.id: each for each in document.findings}
     assert found["copy.exposed"].fix.startswith("DALI already copies on a side stream")
+    assert "and DALI's copies are hidden" in gain(found["idle.data_loading"], document)
     assert "exceeds their idle time" in gain(found["idle.host_sync"], document)

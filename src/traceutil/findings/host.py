@@ -6,6 +6,7 @@ from statistics import median
 from msgspec.structs import replace
 
 from traceutil.findings.evidence import duration, waiting_caused
+from traceutil.findings.memory import are_dali_copies
 from traceutil.findings.places import located
 from traceutil.findings.proposal import Proposal, subtracting
 from traceutil.replay.changes import DropSyncs, ScaleGaps, ScaleHost
@@ -60,10 +61,10 @@ def proposals(document: Document) -> Iterator[Proposal]:
             yield Proposal(
                 replace(finding, assumption="without those calls"), (DropSyncs(),), follows=larger
             )
+        elif row == "idle.data_loading":
+            yield _loading(finding, document)
         else:
-            # How fast a loader can go at most does not show while it runs in the background.
-            change = (ScaleHost(0, [row.removeprefix("idle.")]),)
-            yield Proposal(finding, change, is_bound=row == "idle.data_loading")
+            yield Proposal(finding, (ScaleHost(0, [row.removeprefix("idle.")]),))
     yield from _late_starts(document)
 
 
@@ -77,6 +78,14 @@ def _own_wait(row: str, evidence: list[IdleEvidence], document: Document) -> Fin
         fix=_fix(row, evidence, document),
         assumption="if the wait goes",
     )
+
+
+def _loading(finding: Finding, document: Document) -> Proposal:
+    # The graph holds DALI's copies only as a part of the wait, so they go with it.
+    if are_dali_copies(document):
+        finding = replace(finding, assumption=f"{finding.assumption}, and DALI's copies are hidden")
+    # How fast a loader can go at most does not show while it runs in the background.
+    return Proposal(finding, (ScaleHost(0, ["data_loading"]),), is_bound=True)
 
 
 def _launching(finding: Finding, document: Document) -> Proposal:

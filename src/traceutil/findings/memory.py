@@ -138,7 +138,7 @@ def proposals(document: Document) -> Iterator[Proposal]:
         fused_attention="attention" in kinds,
         fused_optimizer=any(_FUSED_OPTIMIZER.search(kernel.name) for kernel in document.kernels),
         convolutions="conv" in kinds,
-        dali_copies=_dali_copies(document),
+        dali_copies=are_dali_copies(document),
     )
     groups: defaultdict[_Remedy, list[Kernel]] = defaultdict(list)
     for kernel in document.kernels:
@@ -164,7 +164,7 @@ def proposals(document: Document) -> Iterator[Proposal]:
         )
 
 
-def _dali_copies(document: Document) -> bool:
+def are_dali_copies(document: Document) -> bool:
     """Whether most of the exposed time on the host's link is DALI's."""
     places = (p for each in document.kernels if each.kind == "h2d" for p in each.places)
     points = sum(place.points for place in places if (place.range or "").startswith("[DALI]"))
