@@ -211,3 +211,12 @@ def test_only_the_fixes_that_may_be_start_up_are_named(real):
     text = " ".join(real("sendrecv_h100_2gpu").render().split())
     assert "long host code" in text
     assert "may gain once" not in text  # it is too small for the plan
+
+
+def test_one_pause_without_steps_is_one_fix_that_may_gain_once(analyse):
+    timeline, process = h.one_gpu()
+    h.prompt(process, h.GEMM, MS, 11 * MS)
+    process.range("build the model", 11 * MS, 60 * MS)
+    h.prompt(process, h.GEMM, 61 * MS, 71 * MS)
+    text = " ".join(analyse(timeline).render().split())
+    assert "so fix 1 may gain once, not in every step." in text
