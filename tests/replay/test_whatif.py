@@ -141,18 +141,23 @@ def test_a_replay_that_misses_the_trace_gives_a_bound_at_the_hosts_work(write):
     assert traceutil.attribute(paths).findings.id[0] == "idle.dependency"
 
 
+def lacking_a_collective(timeline):
+    """Its launch goes too, or the step would be left out for a lost record."""
+    process = timeline.processes[1]
+    kernel = [each for each in process.activities if each.message][-3]
+    process.activities.remove(kernel)
+    process.calls = [each for each in process.calls if each.correlation != kernel.correlation]
+    return timeline
+
+
 def test_a_collective_without_its_partner_is_not_replayed(write, profiler):
-    timeline = training_run(ranks=3).timeline
-    activities = timeline.processes[1].activities
-    activities.remove([each for each in activities if each.message][-3])
+    timeline = lacking_a_collective(training_run(ranks=3).timeline)
     assert_declined(write(timeline, profiler), "no partner")
 
 
 @pytest.mark.parametrize("slowdown", [1, 2])
 def test_a_bound_says_that_it_leaves_out_the_waiting_for_a_slow_rank(write, slowdown):
-    timeline = training_run(ranks=3, slowdown={2: slowdown}).timeline
-    activities = timeline.processes[1].activities
-    activities.remove([each for each in activities if each.message][-3])
+    timeline = lacking_a_collective(training_run(ranks=3, slowdown={2: slowdown}).timeline)
     answer = traceutil.whatif(write(timeline), "compute@rank2=2").to_dict()
     codes = {warning["code"] for warning in answer["warnings"]}
     assert "replay_declined" in codes

@@ -82,6 +82,11 @@ WITH usage AS (
     SELECT group_id, count(DISTINCT gpu_id) AS users
     FROM grouped_collective ANTI JOIN transfer USING (gpu_id, activity_id)
     GROUP BY ALL
+), left_out AS (
+    SELECT meeting_id
+    FROM (SELECT gpu_id, activity_id, meeting_id FROM matched UNION ALL SELECT gpu_id, activity_id, meeting_id FROM paired)
+    SEMI JOIN replayed_gpu USING (gpu_id)
+    ANTI JOIN replayed_event USING (gpu_id, activity_id)
 )
 SELECT event, gpu_id, turn, own.kind, end_ns, coalesce(gathered.meeting_id, paired.meeting_id) AS meeting_id,
     coalesce(coalesce(gathered.arrival_ns, paired.arrival_ns) <= end_ns + 50000, false) AS waits,
@@ -95,7 +100,9 @@ SELECT event, gpu_id, turn, own.kind, end_ns, coalesce(gathered.meeting_id, pair
         -- Unnamed collectives may belong to several groups.
         WHEN group_name IS NULL THEN parties IS NULL AND users > 1
         ELSE coalesce(parties, 1) < least(users, group_size)
-    END AS is_unmatched
+    END AS is_unmatched,
+    -- It was matched, but with a kernel outside the replayed steps. NULL if it was not matched.
+    coalesce(gathered.meeting_id, paired.meeting_id) IN (FROM left_out) AS lacks_partner
 FROM replayed_event
 JOIN grouped_collective own USING (gpu_id, activity_id)
 LEFT JOIN usage USING (group_id)

@@ -49,6 +49,8 @@ def _fault(gpus: list[ReplayedGpu], events: Events, unmatched: list[_Unmatched])
         return "a step, or a window without steps, holds over 250,000 kernels"
     if not (events.stream >= 0).any():
         return "the host's launches were not recorded"
+    if any(gpu.has_lone_step for gpu in gpus):
+        return "the ranks' windows hold different steps"
     for first in unmatched:
         kind = first.kind.replace("_", "-").replace("unknown", "collective")
         return (

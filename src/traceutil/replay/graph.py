@@ -33,6 +33,7 @@ class ReplayedGpu(Struct, frozen=True):
     lag_ns: float  # from a launch to its start on an idle stream
     gap_ns: float  # between queued kernels
     has_queue_limit: bool
+    has_lone_step: bool  # its collectives meet those of a step that is not replayed
 
 
 class WorkClass(Struct, frozen=True):
