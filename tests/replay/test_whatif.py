@@ -1,12 +1,14 @@
 """The command, its bad input, and the traces for which it must not predict."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import traceutil
+from fixtures.pipeline import pipeline_run
 from fixtures.timeline import Timeline
 from fixtures.training import training_run
 from tests import helpers
@@ -162,6 +164,35 @@ def test_a_bound_says_that_it_leaves_out_the_waiting_for_a_slow_rank(write, slow
     codes = {warning["code"] for warning in answer["warnings"]}
     assert "replay_declined" in codes
     assert ("waiting_not_predicted" in codes) == (slowdown == 2)
+
+
+def waiting_left_out_ms(paths, speedup):
+    warnings = traceutil.whatif(paths, speedup).to_dict()["warnings"]
+    assert "replay_declined" in {each["code"] for each in warnings}
+    said = [each["message"] for each in warnings if each["code"] == "waiting_not_predicted"]
+    return float(re.search(r"([\d.]+) ms", said[0])[1]) if said else 0
+
+
+def without_launches(run):
+    """Its steps cannot be placed either, so times are for the whole window."""
+    for process in run.timeline.processes:
+        process.calls = []
+    return run.timeline
+
+
+def test_a_bound_leaves_out_no_communication_that_it_subtracts(write):
+    run = training_run(ranks=3, link_gbs=5)
+    two_of_three = write(without_launches(run))[:2]
+    exposed_ms = run.truth.time_ns("comm") / 3 / MS
+    assert waiting_left_out_ms(two_of_three, "compute=2") == pytest.approx(exposed_ms, rel=0.05)
+    assert waiting_left_out_ms(two_of_three, "comm=2") == 0
+
+
+def test_a_bound_leaves_out_a_pipelines_bubble(write):
+    run = pipeline_run("1f1b", stages=2, microbatches=2)
+    bubble_ms = run.truth.time_ns("comm.bubble") / 2 / MS
+    paths = write(without_launches(run))
+    assert waiting_left_out_ms(paths, "compute=2") == pytest.approx(bubble_ms, rel=0.1)
 
 
 def test_a_cycle_is_not_replayed(write, replayed):

@@ -9,7 +9,7 @@ from traceutil.errors import InputError
 from traceutil.findings.evidence import duration
 from traceutil.replay.changes import Balance, Change
 from traceutil.replay.predictor import USUAL_ERROR, Predictor
-from traceutil.replay.subtraction import subtracted_ms, unreplayed_ms
+from traceutil.replay.subtraction import subtracted_ms, unreplayed_ms, waiting_left_out_points
 from traceutil.replay.targets import Speedup
 from traceutil.results.document import Document, Notice
 from traceutil.results.prediction import Answer, Mfus, StepTimes
@@ -84,7 +84,7 @@ def _out_of_reach(change: Change, document: Document, predictor: Predictor) -> I
     """Time that the change may move, and the answer does not."""
     least_points = 100 * USUAL_ERROR
     if predictor.declined:
-        waiting = document.points("comm.wait") + document.points("comm.unsplit")
+        waiting = waiting_left_out_points(change, predictor.graph, document)
         if len(document.gpus) > 1 and waiting >= least_points:
             yield Notice(
                 "waiting_not_predicted",
