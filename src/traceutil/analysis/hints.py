@@ -38,13 +38,14 @@ def capture_hints(document: Document, job: JobGpus) -> list[Notice]:
         for evidence in document.idle
         if evidence.id == "idle.host_code" and evidence.host_activity is None
     )
+    unblamed = sum(each.points for each in document.stragglers if each.reason is None)
     lacks = {
         "shapes": not any(gpu.has_shapes for gpu in job.gpus)
         and document.matmul_percent >= _WORTH_ASKING,
         "steps": document.window.source == "period"
         or any(gpu.source == "extent" and not gpu.has_markers for gpu in job.gpus),
         "graph_kernels": any(kernel.kind == "graph" for kernel in document.kernels),
-        "ranks": document.points("comm.unsplit") >= _WORTH_ASKING
+        "ranks": max(document.points("comm.unsplit"), unblamed) >= _WORTH_ASKING
         and (job.is_subset or len(job.gpus) == 1),
         "old_store": any(gpu.read_version is None for gpu in job.gpus),
         "host_frames": unexplained >= _WORTH_ASKING and not any(gpu.has_stacks for gpu in job.gpus),

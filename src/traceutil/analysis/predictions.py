@@ -67,7 +67,7 @@ def _textbook_points(settings: Settings) -> float | None:
 def _with_even_stages(document: doc.Document, predictor: Predictor) -> doc.Pipeline | None:
     """The waiting that remains when all ranks have the same work is the schedule's own."""
     pipeline = document.pipeline
-    if pipeline is None or predictor.declined or len(document.gpus) < document.job.gpus:
+    if pipeline is None or predictor.declined or document.is_subset:
         return pipeline
     gain = 100 * (predictor.step_ms - predictor.after_ms((Balance(),), 0)) / document.period_ms
     remaining = pipeline.bubble_points + document.points("comm.wait") - gain

@@ -7,9 +7,9 @@ from statistics import fmean
 from traceutil.analysis.predictions import replay_basis
 from traceutil.errors import InputError
 from traceutil.findings.evidence import duration
-from traceutil.replay.changes import Balance, Change
+from traceutil.replay.changes import Balance, Change, Scale
 from traceutil.replay.predictor import USUAL_ERROR, Predictor
-from traceutil.replay.subtraction import subtracted_ms, unreplayed_ms, waiting_left_out_points
+from traceutil.replay.subtraction import subtracted_ms, unreplayed_ms
 from traceutil.replay.targets import Speedup
 from traceutil.results.document import Document, Notice
 from traceutil.results.prediction import Answer, Mfus, StepTimes
@@ -83,14 +83,18 @@ def _warnings(document: Document, predictor: Predictor, mfu: Mfus) -> Iterator[N
 def _out_of_reach(change: Change, document: Document, predictor: Predictor) -> Iterator[Notice]:
     """Time that the change may move, and the answer does not."""
     least_points = 100 * USUAL_ERROR
+    waiting = sum(map(document.points, _unmoved_waiting(change, document, predictor)))
+    if waiting >= least_points:
+        time = duration(waiting, document)
+        yield Notice(
+            "waiting_not_predicted",
+            f"Ranks may wait for each other for {time}. The bound leaves that waiting out, so a "
+            "change to a late rank can do more than it says."
+            if predictor.declined
+            else f"Up to {time} may be waiting for ranks that were not traced. The replay keeps "
+            "that time, though the same change on those ranks may move it.",
+        )
     if predictor.declined:
-        waiting = waiting_left_out_points(change, predictor.graph, document)
-        if len(document.gpus) > 1 and waiting >= least_points:
-            yield Notice(
-                "waiting_not_predicted",
-                f"Ranks may wait for each other for {duration(waiting, document)}. The bound "
-                "leaves that waiting out, so a change to a late rank can do more than it says.",
-            )
         return
     lacking = 100 * abs(unreplayed_ms(change, predictor.graph)) / document.period_ms
     if lacking >= least_points:
@@ -99,3 +103,17 @@ def _out_of_reach(change: Change, document: Document, predictor: Predictor) -> I
             "The replay lacks some of this work, as it does a GPU loader's. That part changes by "
             f"{duration(lacking, document)}, and the answer may be off by as much.",
         )
+
+
+def _unmoved_waiting(change: Change, document: Document, predictor: Predictor) -> Iterator[str]:
+    """Rows that may be ranks waiting for each other, and that the answer leaves as they are."""
+    if predictor.declined:
+        yield "comm.wait"
+    traffic = [work for work in predictor.graph.classes if work.owner == "comm_exposed"]
+    scales = (effect for effect in change if isinstance(effect, Scale))
+    if any(effect.left(work) != 1 for effect in scales for work in traffic):
+        return
+    if document.is_subset or (predictor.declined and len(document.gpus) > 1):
+        yield "comm.unsplit"
+    if predictor.declined or predictor.graph.has_open_pipeline():
+        yield "comm.bubble"

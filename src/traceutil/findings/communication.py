@@ -68,8 +68,7 @@ def _exposed(name: str, collective: Collective, taken: float, document: Document
     remedy = _remedy(collective, points, may_wait, taken, document)
     kind = collective.kind.replace("_", "-").replace("unknown", "communication")
     subject = f"FSDP's {kind}" if collective.context == "fsdp" else kind.capitalize()
-    is_subset = len(document.gpus) < document.job.gpus
-    why = ": trace them all first" if is_subset else ", since it could not be matched"
+    why = ": trace them all first" if document.is_subset else ", since it could not be matched"
     # Where a transfer shrinks, the part that is hidden now leaves room for the rest.
     whole = points + 100 * collective.hidden_ms / document.period_ms * (not remedy.hides)
     finding = Finding(

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from traceutil.findings.evidence import duration, waiting_caused
 from traceutil.findings.proposal import Proposal, subtracting
 from traceutil.replay.changes import EvenData, Scale
-from traceutil.results.document import Document, Finding, Gpu, Straggler
-from traceutil.results.wording import figure, per_period, straggler_reason
+from traceutil.results.document import Document, Finding, Gpu, Straggler, is_under
+from traceutil.results.wording import blame, figure, per_period
 from traceutil.settings.declared import Settings
 
 _FIXES = {
@@ -42,28 +42,34 @@ def _stragglers(cause: str, document: Document) -> Iterator[Proposal]:
     if not (late := [each for each in document.stragglers if each.reason == cause]):
         return
     worst, size = late[0], len(document.gpus)
-    caused = waiting_caused(document, "copy" if cause == "more_copying" else cause)
+    row = "copy" if cause == "more_copying" else cause
+    points = waiting_caused(document, row)[worst.rank] * size / (size - 1)  # its own time goes too
+    if document.is_subset:
+        # Waiting that reaches others through an untraced rank is not blamed on it.
+        points = max(points, 100 * _excess_ms(worst, row) / document.period_ms)
     others = [f"rank {each.rank}" for each in late[1:] if each.points >= worst.points / 4]
     likewise = f" Likewise {', '.join(others)}." if others else ""
     finding = Finding(
         id=f"straggler.{cause}",
         title=f"The other ranks wait for rank {worst.rank}",
         rows=_waiting_rows(document),
-        points=caused[worst.rank] * size / (size - 1),  # its own extra time goes too
-        evidence=f"It causes {worst.percent_of_waiting:.0f}% of the waiting: "
-        f"{straggler_reason(worst, document)}.{likewise}",
+        points=points,
+        evidence=f"It {blame(worst, document)}.{likewise}",
         fix=_FIXES[cause],
         assumption="if it keeps pace",
     )
     yield Proposal(finding, tuple(_at_peers_pace(each, document) for each in late))
 
 
+def _excess_ms(late: Straggler, prefix: str) -> float:
+    return sum(ms for row, ms in late.excess_ms.items() if is_under(row, prefix))
+
+
 def _at_peers_pace(late: Straggler, document: Document) -> Scale:
     gpu = next(gpu for gpu in document.gpus if (gpu.rank, gpu.device) == (late.rank, late.device))
     copy_ms = gpu.time_ns.copy_exposed / (gpu.steps or 1) / 1e6
     if late.reason == "more_copying":
-        excess_ms = sum(ms for row, ms in late.excess_ms.items() if row.startswith("copy."))
-        left = max(0, 1 - excess_ms / copy_ms)
+        left = max(0, 1 - _excess_ms(late, "copy") / copy_ms)
         return Scale(lambda work: left if work.owner == "copy_exposed" else 1, [late.rank])
     return _computing(1 - late.excess_ms[late.reason or ""] / _compute_ms(gpu), [late.rank])
 
@@ -103,8 +109,7 @@ def _unexplained(document: Document) -> Iterator[Proposal]:
             title=f"The other ranks wait for rank {worst.rank}",
             rows=["comm.wait"],
             points=worst.points,
-            evidence=f"It causes {worst.percent_of_waiting:.0f}% of the waiting, and "
-            f"{straggler_reason(worst, document)}.",
+            evidence=f"It {blame(worst, document)}.",
             fix="Capture several whole steps on every rank: the delay arose before this window, "
             "or on a rank that was not traced.",
             assumption="if it keeps pace",
@@ -127,7 +132,7 @@ def _heavy_stage(document: Document) -> Iterator[Proposal]:
     slow_gpus = {each.rank for each in document.stragglers if each.reason == "slower_kernels"}
     if least_ms[heavy] < _HEAVY * usual_ms or slow_gpus.issuperset(ranks):
         return
-    is_last = heavy == max(stages) and len(document.gpus) == document.job.gpus
+    is_last = heavy == max(stages) and not document.is_subset
     named = ", ".join(map(str, ranks[:_RANKS_NAMED])) + ", …" * bool(ranks[_RANKS_NAMED:])
     who = (
         f"Its GPUs (ranks {named}) all compute" if ranks[1:] else f"Its GPU (rank {named}) computes"

@@ -15,7 +15,7 @@ _UNKNOWN = {
     "--cuda-graph-trace=node.",
     "other_compute": "No rule knows what these kernels do: --kernel-rules can say.",
     "comm.unsplit": "Transfer cannot be told from waiting without every rank's collectives.",
-    "comm.wait": "No rank's own time explains it.",
+    "comm.wait": "No traced rank's own time explains it.",
     "idle.unknown": "The launches or kernels around these gaps were not recorded.",
 }
 _KNOWN = {

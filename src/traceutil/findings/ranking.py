@@ -60,7 +60,11 @@ def advise(document: Document, settings: Settings, predictor: Predictor) -> Advi
 
 
 def _replayable(proposal: Proposal, document: Document, predictor: Predictor) -> Proposal:
-    if predictor.declined or predictor.touches(proposal.change):
+    if predictor.declined:
+        return proposal
+    if "comm.bubble" in proposal.finding.rows and predictor.graph.has_open_pipeline():
+        return replace(subtracting(proposal.finding, document), follows=proposal.follows)
+    if predictor.touches(proposal.change):
         return proposal
     return subtracting(proposal.finding, document, proposal.change)
 

@@ -103,3 +103,10 @@ class Graph:
         for index, work in enumerate(self.classes):
             owned[index, list(work.owned_ns)] = list(work.owned_ns.values())
         return owned
+
+    def has_open_pipeline(self) -> bool:
+        """Whether a stage sends to an untraced one. Such a send keeps its waiting in any replay."""
+        sends = np.array([*(work.collective == "send_recv" for work in self.classes), False])
+        is_stage = np.array([gpu.stage is not None for gpu in self.gpus])
+        events = self.events
+        return bool((sends[events.work_class] & is_stage[events.gpu] & (events.meeting < 0)).any())

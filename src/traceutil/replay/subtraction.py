@@ -29,15 +29,6 @@ def subtracted_ms(change: Change, graph: Graph, document: Document) -> float:
     return saved_ms + idle_points / 100 * document.period_ms
 
 
-def waiting_left_out_points(change: Change, graph: Graph, document: Document) -> float:
-    """Rows that may be ranks waiting for each other, and that the subtraction leaves as they are."""
-    traffic = [work for work in graph.classes if work.owner == "comm_exposed"]
-    scales = (effect for effect in change if isinstance(effect, Scale))
-    if any(effect.left(work) != 1 for effect in scales for work in traffic):
-        return document.points("comm.wait")
-    return sum(map(document.points, ("comm.wait", "comm.unsplit", "comm.bubble")))
-
-
 def unreplayed_ms(change: Change, graph: Graph) -> float:
     """The part of that saving in GPU work which the graph lacks, such as a loader's."""
     events, is_work = graph.events, graph.events.work_class >= 0

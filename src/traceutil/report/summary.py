@@ -5,14 +5,7 @@ from pathlib import PurePath
 
 from traceutil.report.hosts import host_verdict, memory_text
 from traceutil.results.document import Document
-from traceutil.results.wording import (
-    counted,
-    figure,
-    job_size,
-    per_period,
-    row_title,
-    straggler_reason,
-)
+from traceutil.results.wording import blame, counted, figure, job_size, per_period, row_title
 
 _SUSTAINED_SOURCES = {
     "given": "that you gave as sustained",
@@ -153,10 +146,7 @@ def observations(document: Document) -> Iterator[str]:
         )
         yield f"Stage {worst.stage} has the most work, and causes {share:.0f}% of the waiting."
     elif worst and document.points("comm.wait") + (worst.reason is not None) * worst.points >= 0.1:
-        yield (
-            f"Rank {worst.rank} causes {worst.percent_of_waiting:.0f}% of the waiting: "
-            f"{straggler_reason(worst, document)}."
-        )
+        yield f"Rank {worst.rank} {blame(worst, document)}."
     if pipeline := document.pipeline:
         text = f"Pipeline bubble: {pipeline.bubble_points:.1f} points in sends and receives"
         text += f", and up to {pipeline.gap_points:.1f} in gaps" * (pipeline.gap_points >= 0.05)

@@ -7,7 +7,14 @@ from traceutil.report.hosts import hosts_page
 from traceutil.report.ledger import families
 from traceutil.report.tables import Column, Page, Paragraph, Row, Table
 from traceutil.results.document import CODE_VIEWS, Document, SubLedger, Where
-from traceutil.results.wording import figure, per_period, place_title, row_title, straggler_reason
+from traceutil.results.wording import (
+    blame_verb,
+    figure,
+    per_period,
+    place_title,
+    row_title,
+    straggler_reason,
+)
 
 _MOST_ROWS = 64
 _MOST_SITES = 12
@@ -63,7 +70,7 @@ def _notes(document: Document, view: str, parts: list[SubLedger]) -> Iterator[Pa
     ]
     if view == "rank":
         notes = [
-            f"Rank {late.rank} causes {late.points:.1f} points of waiting: "
+            f"Rank {late.rank} {blame_verb(late)} {late.points:.1f} points of waiting: "
             f"{straggler_reason(late, document)}."
             for late in document.stragglers[:8]
             if late.points >= 0.05

@@ -350,6 +350,11 @@ class Document(Record, frozen=True, kw_only=True):
         return any(part.key != f"(no {view})" for part in self.parts(view))
 
     @property
+    def is_subset(self) -> bool:
+        """Whether the job has GPUs that are not among `gpus`."""
+        return len(self.gpus) < self.job.gpus
+
+    @property
     def exact_mfu(self) -> float | None:
         """None where `mfu` is only a bound."""
         return None if self.flops.is_lower_bound else self.mfu

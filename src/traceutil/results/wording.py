@@ -83,11 +83,24 @@ def kernel_title(kernel: Kernel) -> str:
     return f"{kernel.operator} {kernel.shape}" if kernel.shape else kernel.short_name
 
 
+def blame(straggler: Straggler, document: Document) -> str:
+    """The rest of a sentence about that rank."""
+    share = f"{straggler.percent_of_waiting:.0f}% of the waiting"
+    among = " among the traced ranks" * document.is_subset
+    return f"{blame_verb(straggler)} {share}{among}: {straggler_reason(straggler, document)}"
+
+
+def blame_verb(straggler: Straggler) -> str:
+    """Arriving last does not show that the delay began there."""
+    return "causes" if straggler.reason else "arrives last for"
+
+
 def straggler_reason(straggler: Straggler, document: Document) -> str:
     """What the late rank did instead, against the ranks that waited for it."""
     prefix = _REASON_ROWS.get(straggler.reason or "")
     if straggler.reason is None:
-        return "nothing in its own time explains why"
+        passed_on = ", so it may be passing on an untraced rank's delay" * document.is_subset
+        return f"nothing in its own time explains why{passed_on}"
     excess = {
         name: ms
         for name, ms in straggler.excess_ms.items()

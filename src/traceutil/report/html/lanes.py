@@ -3,6 +3,7 @@
 from traceutil.report.html.charts.timeline import Labelled
 from traceutil.results.document import Document, Straggler
 from traceutil.results.timeline import Timeline
+from traceutil.results.wording import blame_verb
 
 _LEAST_POINTS = 1.0
 _LEAST_PERCENT = 50
@@ -45,7 +46,7 @@ def _blame(lane: Timeline, stage: int | None, late: Straggler | None) -> str:
     if late.reason == "heavy_stage":
         return "the heavy stage" * (stage is not None and stage == late.stage)
     is_late = (lane.rank, lane.device) == (late.rank, late.device)
-    return f"causes {late.percent_of_waiting:.0f}% of the waiting" * is_late
+    return f"{blame_verb(late)} {late.percent_of_waiting:.0f}% of the waiting" * is_late
 
 
 def clock_text(document: Document) -> str:
