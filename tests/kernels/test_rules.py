@@ -24,6 +24,7 @@ cutlass3x_sm90_tensorop_s64x64x16gemm_bf16_bf16_f32_void_bf16_128x128x64_2x1x1_0
 Custom_Cijk_Alik_Bljk_BBS_BH_MT256x256x64_MI16x16x1_SN
 void deep_gemm::sm90_bf16_gemm_impl<0u, 4096u>(int*)
 _matmul_ogs_NNT_bf16xbf16xmxfp4_16x128x256x1_swiglu
+_ZN7cutlass13device_kernelIN2at4cuda6detail25enable_3x_kernel_for_sm10INS_4gemm6kernel13GemmUniversalINS_10bfloat16_tEEEEEEvNT_6ParamsE
 # tensor_core gemm fp16
 volta_h884gemm_128x128_ldg8_nn
 turing_fp16_s1688gemm_fp16_256x128_ldg8_f2f_tn
@@ -39,6 +40,8 @@ void cutlass::Kernel<cutlass_80_tensorop_d884gemm_64x32_16x4_nn_align1>(T1::Para
 # tensor_core gemm fp8
 sm90_xmma_gemm_e4m3bf16_e4m3f32_f32_tn_n_tilesize128x128x128
 nvjet_qrtst_128x160_128x5_1x2_h_bz_coopA_algo2_TNT
+void cutlass::device_kernel<enable_3x_kernel_for_sm9x<gemm::kernel::GemmUniversal<float_e4m3_t>>>()
+void cutlass::Kernel2<enable_2x_kernel_for_sm89<gemm::kernel::DefaultGemm<float_e4m3_t>>>()
 Cijk_Alik_Bljk_F8BS_BH_MT256x256x128_MI16x16x1
 void deep_gemm::sm100_fp8_fp4_gemm_1d1d_impl<0u>(int*)
 bmm_Bfloat16_MxE2m1MxE4m3_Fp32_t128x8x512

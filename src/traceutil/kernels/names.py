@@ -22,7 +22,8 @@ _PLUMBING = re.compile(
     r"void|bool|char|short|int|long|unsigned|signed|float|double|const|true|false|lambda|instance"
     r"|operator|array|Array|tuple|Half|BFloat16|__half|__nv_\w+|Float8_\w+|complex|Scalar|detail"
     r"|gpu_kernel\w*|TensorIterator\w*|\w*OffsetCalculator|(?:Load|Store)With\w+|T\d+|cublas\w+"
-    r"|(?:[AB]Unary|Binary)Functor|ReduceOp|func_wrapper_t|\w*TensorList\w*Metadata|enable_sm\w+"
+    r"|(?:[AB]Unary|Binary)Functor|ReduceOp|func_wrapper_t|\w*TensorList\w*Metadata"
+    r"|enable_(?:\dx_kernel_for_)?sm\w+"
     r"|_cuda_scatter_gather_internal_kernel|OpaqueType|distribution_nullary_kernel"
 )
 # Build details that no reader needs.
