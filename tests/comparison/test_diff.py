@@ -1,5 +1,7 @@
 """The comparison itself: on simulated runs, whose truth is known, and on the real ViT series."""
 
+import gzip
+import json
 import math
 from functools import cache
 
@@ -11,6 +13,7 @@ from fixtures.nsys import write_nsys
 from fixtures.stalls import Stall
 from fixtures.training import training_run
 from fixtures.transformer import Model
+from tests.helpers import messages
 from traceutil import InputError
 from traceutil.comparison.noise import noise_ms
 
@@ -96,6 +99,28 @@ def test_a_trace_against_itself(files):
     assert comparison.causes.empty
     assert "No change" in comparison.render()
     assert "No change" in comparison._repr_html_()
+
+
+def test_a_baseline_from_before_a_kernels_short_name_changed(result, tmp_path):
+    saved = result("base").to_dict()
+    saved["kernels"][0]["short_name"] = "its_wrapper"
+    (tmp_path / "baseline.json").write_text(json.dumps(saved))
+    comparison = traceutil.diff(tmp_path / "baseline.json", result("base"))
+    assert comparison.kernels.delta_ms.abs().max() == pytest.approx(0, abs=1e-6)
+    assert comparison.before.to_dict() == saved
+
+
+def test_kernels_that_only_one_trace_can_tell_apart(traces, result, tmp_path):
+    # cuDNN runs some of these convolutions as plain GEMMs, which only their operators show.
+    whole = traces / "torch/resnet50_v100_workers0_2021.json.gz"
+    trace = json.loads(gzip.decompress(whole.read_bytes()))
+    trace["traceEvents"] = [e for e in trace["traceEvents"] if e.get("cat") != "Operator"]
+    (tmp_path / "bare.json").write_text(json.dumps(trace))
+    [message] = messages(
+        traceutil.diff(whole, tmp_path / "bare.json").to_dict(), "classed_differently"
+    )
+    assert "as conv in BEFORE and gemm in AFTER" in message
+    assert "classed_differently" not in codes(traceutil.diff(result("base"), result("strong")))
 
 
 def test_other_noise_is_within_noise(result):

@@ -13,9 +13,11 @@ from traceutil.comparison.noise import noise_ms
 from traceutil.comparison.rows import counts_alike, needed_merges, row_changes
 from traceutil.results import difference as records
 from traceutil.results.document import Document, Notice
+from traceutil.results.wording import figure
 
 _ROUNDING_MS = 1e-6
 _SAME_WORK = 0.02
+_RECLASSED = 0.01  # of the step
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,17 @@ class Compared:
 
 def compare(before: Document, after: Document, notes: Sequence[Notice] = ()) -> Compared:
     """Both results must have steps."""
+    old, new = kernels.with_current_names(before), kernels.with_current_names(after)
+    return Compared(_difference(old, new, notes), before, after)
+
+
+def _difference(before: Document, after: Document, notes: Sequence[Notice]) -> records.Difference:
     merges = needed_merges(before, after)
     rows = row_changes(before, after, merges)
     delta = after.period_ms - before.period_ms
     noise = noise_ms(*([step.ms for step in side.by_step] for side in (before, after)))
     verdict = _verdict(delta, noise, rows)
-    difference = records.Difference(
+    return records.Difference(
         verdict=verdict,
         step_ms=records.StepChange(
             before.period_ms,
@@ -63,7 +70,6 @@ def compare(before: Document, after: Document, notes: Sequence[Notice] = ()) -> 
         before=_side(before),
         after=_side(after),
     )
-    return Compared(difference, before, after)
 
 
 def _verdict(delta: float, noise: float | None, rows: list[records.RowChange]) -> records.Verdict:
@@ -139,6 +145,15 @@ def _mismatches(before: Document, after: Document) -> Iterator[Notice]:
         yield Notice(
             "graph_on_one_side",
             "One side's kernels are hidden in CUDA graphs, so their time moves between rows.",
+        )
+    moved = kernels.reclassed_ms(before, after)
+    if (moved_ms := sum(moved.values())) >= _RECLASSED * min(before.period_ms, after.period_ms):
+        was, now = max(moved, key=moved.__getitem__)
+        yield Notice(
+            "classed_differently",
+            f"The same kernels count as different kinds for {figure(moved_ms)} ms a step, "
+            f"above all as {was} in BEFORE and {now} in AFTER. That may be no change in the run, "
+            "as when only one trace records its operators.",
         )
 
 

@@ -3,7 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
+from msgspec.structs import replace
+
 from traceutil.comparison.mfu import MfuShares
+from traceutil.kernels.names import parse_kernel_name
 from traceutil.results.difference import KernelChange
 from traceutil.results.document import Document, Kernel, is_under
 
@@ -35,9 +38,32 @@ def grouped(kernels: Iterable[Kernel], key: Callable[[Kernel], str]) -> dict[str
     return groups
 
 
+def with_current_names(document: Document) -> Document:
+    """A saved result has the short names of the release that wrote it."""
+    names = {k.name for k in document.kernels if k.owner != "copy_exposed" and k.kind != "graph"}
+    short = {name: parse_kernel_name(name).short for name in names}
+    renamed = [replace(k, short_name=short.get(k.name, k.short_name)) for k in document.kernels]
+    return replace(document, kernels=renamed)
+
+
 def by_name(before: Document, after: Document) -> list[KernelChange]:
     # Profilers spell a full name differently, but agree on the short one.
     return _changes(before, after, lambda kernel: kernel.short_name)
+
+
+def reclassed_ms(before: Document, after: Document) -> dict[tuple[str, str], float]:
+    """Time that the same kernels have as one kind before, and as another after."""
+    first, second = (grouped(side.kernels, lambda k: k.short_name) for side in (before, after))
+    moved: defaultdict[tuple[str, str], float] = defaultdict(float)
+    for name in sorted(first.keys() & second.keys()):
+        old, new = (grouped(side[name], lambda k: k.kind) for side in (first, second))
+        if old.keys() != new.keys():
+            deltas = {
+                kind: owned_ms(new[kind]) - owned_ms(old[kind]) for kind in sorted({*old, *new})
+            }
+            lost, gained = min(deltas, key=deltas.__getitem__), max(deltas, key=deltas.__getitem__)
+            moved[lost, gained] += max(0, min(-deltas[lost], deltas[gained]))
+    return moved
 
 
 def by_kind(before: Document, after: Document) -> list[KernelChange]:
