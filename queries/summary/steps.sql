@@ -1,6 +1,7 @@
 -- Each GPU's window.
--- Makes: step
--- Needs: rank/steps/extent, rank/steps/window
+-- Makes: step, counted_steps
+-- Needs: rank/steps/extent, rank/steps/window, lib/time
+-- Parameters: $num_steps
 
 -- One row for each analysed step of each GPU; with no usable step, one for its whole window.
 CREATE TABLE step AS
@@ -9,3 +10,11 @@ FROM step_choice ANTI JOIN extent_window USING (gpu_id)
 WHERE left_out IS NULL
 UNION ALL
 SELECT gpu_id, 0, 'extent', NULL, start_ns, end_ns, steps FROM extent_window;
+
+-- One row for each GPU whose steps have no numbers of their own, whichever of them are analysed.
+-- With --num-steps none may be dropped, as it counts them all.
+CREATE TABLE counted_steps AS
+SELECT gpu_id, min(middle(start_ns, end_ns)) AS first_middle_ns, min(end_ns) AS first_end_ns, max(end_ns) AS last_end_ns
+FROM step_choice ANTI JOIN extent_window USING (gpu_id)
+WHERE NOT has_own_numbers AND $num_steps::BIGINT IS NULL
+GROUP BY ALL;

@@ -5,7 +5,9 @@ from dataclasses import replace
 import pytest
 
 from fixtures.loops import Loop
+from fixtures.stalls import Stall
 from fixtures.timeline import Timeline
+from fixtures.training import training_run
 from tests.analysis import helpers as h
 from tests.analysis.helpers import MS, US, ms
 
@@ -100,3 +102,24 @@ def test_steps_that_differ_widely_are_remarked_on(analyse):
     result = analyse(h.marked_steps([10, 11, 40, 12, 10])[0])
     [message] = result.warnings.message
     assert "from 10.0 to 40.0 ms. The median is 11.0" in message
+
+
+@pytest.mark.parametrize("offset_ns", [0, 5_000 * MS])
+def test_inferred_steps_have_the_same_numbers_on_a_rank_that_began_later(
+    analyse, profiler, offset_ns
+):
+    run = training_run(
+        ranks=3,
+        steps=10,
+        markers=False,
+        first_step={1: 2},
+        clock_offset_ns={1: offset_ns},
+        stalls=[Stall("gc", 60 * MS, [2], steps=[6])],
+    )
+    slow_ms = max(run.truth.ranks[0].steps_ns) / MS
+    result = analyse(run.timeline, profiler).to_dict()
+    [slow] = [step for step in result["by_step"] if step["excess_row"]]
+    assert (slow["excess_row"], slow["ms"]) == ("idle.gc", pytest.approx(slow_ms, rel=0.01))
+    assert len({gpu["steps"] for gpu in result["gpus"]}) == 1
+    alone = analyse(run.timeline, profiler, steps=f"{slow['key']}:{slow['key'] + 1}")
+    assert alone.step_ms == pytest.approx(slow_ms, rel=0.01)

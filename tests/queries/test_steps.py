@@ -23,6 +23,7 @@ def choose(con, first=None, stop=None):
         "rank/steps/window",
         late_gpus=[],
         late_until=[],
+        numbered_from=[],
         first=first,
         stop=stop,
         selects=first is not None,

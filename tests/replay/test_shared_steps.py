@@ -74,9 +74,9 @@ def test_a_pipeline_with_a_stage_that_stops_early(write, replayed, profiler):
 
 
 def test_windows_with_no_step_in_common_are_not_replayed(write, replayed):
-    timeline = training_run(ranks=2, steps=8, first_step={1: 2}, markers=False).timeline
-    # Inferred steps count from each rank's own start, so this selects other steps on each.
-    _, predictor = replayed(write(timeline), steps="1:2")
+    timeline = training_run(ranks=2).timeline
+    stop_capture(timeline.processes[1], 3)
+    _, predictor = replayed(write(timeline), steps="-2:-1")
     assert "different steps" in predictor.declined
 
 

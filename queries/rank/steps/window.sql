@@ -1,21 +1,24 @@
 -- Chooses the steps to analyse.
 -- Makes: common_start, step_choice
 -- Needs: rank/steps/screened, lib/time
--- Parameters: $late_gpus, $late_until, $first, $stop, $selects
+-- Parameters: $late_gpus, $late_until, $numbered_from, $first, $stop, $selects
 
--- One row for each GPU that began to record well before another of its job, and when that one did.
+-- One row for each GPU that began to record well before another of its job. See job/late_starts.
 CREATE TABLE common_start AS
-SELECT unnest($late_gpus::BIGINT[]) AS gpu_id, unnest($late_until::BIGINT[]) AS all_recording_ns;
+SELECT unnest($late_gpus::BIGINT[]) AS gpu_id, unnest($late_until::BIGINT[]) AS all_recording_ns,
+    unnest($numbered_from::BIGINT[]) AS numbered_from_ns;
 
 -- One row for each step found on a GPU, with the reason if it is left out.
 CREATE TABLE step_choice AS
 WITH numbered AS (
     SELECT *,
-        row_number() OVER by_time - 1 AS position,
-        count(*) OVER whole AS found,
-        CASE WHEN count(DISTINCT number) OVER whole = found THEN number ELSE position END AS step,
+        count(*) FILTER (end_ns < numbered_from_ns) OVER whole AS unshared,
+        row_number() OVER by_time - 1 - unshared AS position,
+        count(*) OVER whole - unshared AS found,
+        count(DISTINCT number) OVER whole = count(*) OVER whole AS has_own_numbers,
+        if(has_own_numbers, number, position) AS step,
         problem IS NULL AND matmuls >= 0.75 * median(matmuls) OVER whole AS is_full
-    FROM screened_step
+    FROM screened_step LEFT JOIN common_start USING (gpu_id)
     WINDOW whole AS (PARTITION BY gpu_id), by_time AS (PARTITION BY gpu_id ORDER BY start_ns, end_ns)
 ), compared AS (
     SELECT *, CASE
@@ -31,20 +34,21 @@ WITH numbered AS (
         CASE WHEN coalesce($first::BIGINT, $stop::BIGINT - 1) >= min(step) OVER (PARTITION BY gpu_id)
             THEN step ELSE position
         END AS key,
-        bool_and(coalesce(problem, oddity) IS NOT NULL) OVER (
+        bool_and(position < 0 OR coalesce(problem, oddity) IS NOT NULL) OVER (
             PARTITION BY gpu_id ORDER BY position ROWS UNBOUNDED PRECEDING
         ) AS is_leading
     FROM compared
 )
-SELECT gpu_id, source, name, step, start_ns, end_ns, host_start_ns, host_end_ns,
+SELECT gpu_id, source, name, step, has_own_numbers, start_ns, end_ns, host_start_ns, host_end_ns,
     CASE
         WHEN CASE WHEN $first::BIGINT < 0 THEN position - found ELSE key END < $first::BIGINT
             OR CASE WHEN $stop::BIGINT < 0 THEN position - found ELSE key END >= $stop::BIGINT
             THEN 'unselected'
         WHEN problem IN ('empty', 'overtaken', 'incomplete') THEN problem
+        WHEN position < 0 THEN 'early'
         WHEN $selects THEN NULL
         WHEN middle(start_ns, end_ns) < all_recording_ns THEN 'early'
         WHEN problem IS NOT NULL THEN problem
         WHEN is_leading THEN oddity
     END AS left_out
-FROM selectable LEFT JOIN common_start USING (gpu_id);
+FROM selectable;

@@ -96,7 +96,7 @@ def analyse_job(
         job = find_gpus(build, settings)
         _bind_layout(build, settings, job)
         starts = build.fetch("job/late_starts", LateStart)
-        if starts and not late and settings.window == "steps" and settings.steps is None:
+        if starts and not late and settings.window == "steps":
             raise LateStartError(starts)
         try:
             count = place_flops(build, settings, job, model)

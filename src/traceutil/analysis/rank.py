@@ -25,7 +25,8 @@ class LateStart:
 
     gpu_id: int
     position: int  # of its input
-    all_recording_ns: int
+    all_recording_ns: int | None  # if much of the window lies before that
+    numbered_from_ns: int | None  # within the first step that all hold, if steps have no numbers
 
 
 def plan(
@@ -45,6 +46,7 @@ def plan(
         "stop": stop,
         "late_gpus": [each.gpu_id for each in late],
         "late_until": [each.all_recording_ns for each in late],
+        "numbered_from": [each.numbered_from_ns for each in late],
         "library_packages": [*sys.stdlib_module_names, "torch", "functorch", "triton"],
         "samples": TIMELINE_SAMPLES,
         "sort_size": _SORT_SIZE,
