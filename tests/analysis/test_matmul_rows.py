@@ -71,7 +71,7 @@ def test_partial_shapes_give_a_lower_bound(analyse):
     result = analyse(ten_ms_step((8192,) * 3, ATTENTION))
     assert ms(result, "matmul.unsplit") == pytest.approx(2)
     assert result.to_dict()["flops"]["shape_coverage"] == pytest.approx(0.5)
-    assert "MFU at least 11.1%" in result.render()
+    assert "MFU at least 11.1%, at most 40.0%" in result.render()
 
 
 def test_the_models_own_split_shares_the_remainder(analyse):

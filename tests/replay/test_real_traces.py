@@ -149,3 +149,11 @@ def test_a_speedup_of_work_that_is_not_replayed_says_so(traces, name, speedup, l
     said = [each["message"] for each in warnings if each["code"] == "work_not_replayed"]
     times = [float(re.search(r"([\d.]+) ms", each)[1]) for each in said]
     assert times == pytest.approx([lacking_ms] if lacking_ms else [], rel=0.05)
+
+
+def test_a_gain_from_a_larger_batch_is_for_as_many_samples(traces):
+    # Its GEMMs have 141 rows, and no step of that size can reach 60% of an H100's peak.
+    findings = traceutil.attribute(traces / "torch/bert_small_h100_forward.json.gz").findings
+    finding = findings.set_index("id").loc["efficiency.gemm"]
+    assert "larger batch" in finding.fix
+    assert finding.assumption.endswith("for as many samples as now")

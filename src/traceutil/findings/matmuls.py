@@ -16,6 +16,7 @@ _NOUNS = {"gemm": "GEMMs", "attention": "attention kernels", "conv": "convolutio
 # Shares of the peak that well-shaped kernels commonly reach. Gains stop there.
 _REACHABLE = {"gemm": 0.6, "attention": 0.35, "conv": 0.4}
 _NEARLY_ALL = 0.95
+_MORE_SAMPLES = "a larger batch on each GPU"
 _SLOW_PRECISIONS = ("fp64", "fp32", "tf32")
 _AUTOCAST_PRECISIONS = ("bf16", "fp16")
 _EXECUTED = ("useful", "matmul.recompute", "matmul.extra_flops")
@@ -136,14 +137,17 @@ def _efficiency(kind: str | None, kernels: list[Kernel], document: Document) -> 
     reachable = " to ".join(
         dict.fromkeys(f"{pick(_REACHABLE[each] for each in kinds):.0%}" for pick in (min, max))
     )
+    fix = _efficiency_fix(worst, document)
     return Finding(
         id=f"efficiency.{kind or 'matmul'}",
         title=f"Some {_NOUNS[kind]} are far below peak" if kind else "Matmuls are far below peak",
         rows=[f"matmul.efficiency.{each}" for each in kinds],
         points=sum(map(_inefficiency, kernels)),
         evidence=f"Together they reach {rate}% of peak. The largest is {kernel_title(worst)}.",
-        fix=_efficiency_fix(worst, document),
-        assumption=f"at {reachable} of peak",
+        fix=fix,
+        # A larger batch makes the step itself longer.
+        assumption=f"at {reachable} of peak"
+        + ", for as many samples as now" * (_MORE_SAMPLES in fix),
     )
 
 
@@ -158,11 +162,9 @@ def _efficiency_fix(worst: Kernel, document: Document) -> str:
             "give NCCL fewer SMs (NCCL_MAX_CTAS)."
         )
     if (worst.wave_percent or 100) < 70:
-        return (
-            f"Its tiles fill {worst.wave_percent:.0f}% of the SMs: use a larger batch on each GPU."
-        )
+        return f"Its tiles fill {worst.wave_percent:.0f}% of the SMs: use {_MORE_SAMPLES}."
     if worst.kind == "conv":
-        return "Set torch.backends.cudnn.benchmark=True, and use a larger batch on each GPU."
+        return f"Set torch.backends.cudnn.benchmark=True, and use {_MORE_SAMPLES}."
     if worst.kind == "attention":
         is_hopper_or_later = (document.hardware.gpu or "").lstrip("G")[:1] in ("H", "B")
         if is_hopper_or_later and ("flash_" in worst.name[:40] or "fmha_cutlass" in worst.name):
@@ -173,7 +175,7 @@ def _efficiency_fix(worst: Kernel, document: Document) -> str:
         return "Record shapes, and `traceutil kernels` shows which sizes are slow, and why."
     if worst.kind == "attention":
         return "Attention kernels do best with a head size of 64 or 128 and long sequences."
-    return "Give each GEMM more work: a larger batch on each GPU, or merged projections."
+    return f"Give each GEMM more work: {_MORE_SAMPLES}, or merged projections."
 
 
 def _repeated(kernel: Kernel) -> float:

@@ -217,12 +217,12 @@ def code_page(difference: Difference, view: str | None = None, top: int = 6) -> 
 
 def _mover(change: CodeChange, difference: Difference) -> Iterator[Paragraph]:
     if not change.key.startswith("(") and abs(change.delta_ms) > (difference.noise_ms or 0):
-        forward, backward = change.delta_forward_ms, change.delta_backward_ms
-        phases = f": forward {signed(forward)}, backward {signed(backward)}"
+        parts = {"forward": change.delta_forward_ms, "backward": change.delta_backward_ms}
+        phases = ", ".join(f"{name} {signed(ms)}" for name, ms in parts.items() if ms)
         yield Paragraph(
             f"{change.key} got {figure(abs(change.delta_ms))} ms "
             f"{'slower' if change.delta_ms > 0 else 'faster'}"
-            f"{phases if forward or backward else ''}."
+            f"{': ' * bool(phases)}{phases}."
         )
 
 

@@ -89,7 +89,7 @@ def _remarks(kernel: Kernel) -> Iterator[str]:
     if kernel.occupancy is not None:
         yield f"occupancy {kernel.occupancy:.0f}%"
     if kernel.caveat:
-        yield f"estimate: {kernel.caveat}"
+        yield kernel.caveat if "bound: " in kernel.caveat else f"estimate: {kernel.caveat}"
     if kernel.shape:
         yield kernel.short_name
 

@@ -62,7 +62,10 @@ def headline(document: Document) -> str:
     in_matmuls = f"in matmuls {document.matmul_percent:.0f}%"
     if (graphs := sum(k.points for k in document.kernels if k.kind == "graph")) >= 0.5:
         in_matmuls = f"in matmuls or graphs {document.matmul_percent + graphs:.0f}%"
-    return f"GPU busy {document.busy_percent:.0f}%  →  {in_matmuls}  →  {mfu_text(document)}"
+    mfu = mfu_text(document)
+    if document.mfu is not None and document.flops.is_lower_bound and ceiling_text(document):
+        mfu += f", {ceiling_text(document)}"
+    return f"GPU busy {document.busy_percent:.0f}%  →  {in_matmuls}  →  {mfu}"
 
 
 def basis(document: Document) -> Iterator[str]:
@@ -88,8 +91,7 @@ def _flops_source(document: Document) -> str:
         coverage = f"{flops.shape_coverage:.0%} of matmul time"
         text = f"FLOPs: {amount}, {_executed(document, periods)}, from shapes covering {coverage}."
         if flops.is_lower_bound and document.mfu is not None:
-            ceiling = f"MFU is {ceiling_text(document) or 'not known'}"
-            text += f" {ceiling}; --model or --flops-per-step settles it."
+            text += " --model or --flops-per-step settles the MFU."
         return text
     source = f"for {flops.model_name} ({flops.convention})" if flops.model_name else "as given"
     text = f"FLOPs: {amount}, {source}."
@@ -116,7 +118,8 @@ def _flop_amount(flops: float) -> str:
 
 def _other_utilisations(document: Document) -> Iterator[str]:
     mfu, peak = document.mfu, document.hardware
-    if mfu is None:
+    # Another ratio of so partial a count would add nothing.
+    if mfu is None or (document.flops.is_lower_bound and document.flops.shape_coverage < 0.5):
         return
     if document.hfu is not None and percent(document.hfu) != percent(mfu):
         flops = document.flops

@@ -36,8 +36,9 @@ def mfu_meaning(document: Document) -> str:
     if _hides_kernels(document):
         return f"{meaning}. Here CUDA graphs hide the kernels."
     if document.mfu is not None:
-        partial = " Only part of its FLOPs could be counted." * document.flops.is_lower_bound
-        return f"{meaning}.{partial}"
+        most = f", and it is {text}" if (text := summary.ceiling_text(document)) else ""
+        partial = f" Only part of its FLOPs could be counted{most}."
+        return f"{meaning}.{partial * document.flops.is_lower_bound}"
     lacks = "the GPU’s peak" if document.flops.model else "the model’s FLOPs"
     ceiling = ", so this is a ceiling, not a measurement" * bool(summary.ceiling_text(document))
     return f"{meaning}. The trace does not give {lacks}{ceiling}."
