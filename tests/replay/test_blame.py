@@ -3,12 +3,10 @@
 import pytest
 
 import traceutil
-from fixtures.pipeline import pipeline_run
 from fixtures.timeline import Group, Message, Timeline
 from fixtures.training import training_run
 from tests.analysis import helpers as h
 from tests.analysis.helpers import MS, US
-from tests.helpers import messages
 from tests.replay.helpers import after
 from traceutil.analysis import graph
 
@@ -111,36 +109,3 @@ def test_one_pipeline_alone_still_names_its_heavy_stage(traces):
     first = traceutil.attribute(paths).findings.iloc[0]
     assert first.id == "pipeline.heavy_stage"
     assert "no peer" in first.evidence
-
-
-def without(folder, missing):
-    return [path for path in sorted(folder.iterdir()) if path.name != f"rank{missing}.json.gz"]
-
-
-def test_the_next_stage_is_not_blamed_for_a_slow_gpu_that_was_not_traced(traces):
-    result = traceutil.attribute(without(traces / "pipelines/slow_gpu", 0))
-    text = " ".join(result.render().split())
-    assert "Rank 4 arrives last for 100% of the waiting among the traced ranks" in text
-    assert "passing on an untraced rank's delay" in text
-    assert "Rank 4 causes" not in text
-    assert "To find stragglers" in text
-
-
-def test_a_heavy_stage_leads_though_a_rank_is_missing(traces):
-    first = traceutil.attribute(without(traces / "pipelines/heavy_last_stage", 3)).findings.iloc[0]
-    assert (first.id, first.basis) == ("pipeline.heavy_stage", "at_best")
-    assert first.step_ms_after == pytest.approx(1_843, rel=0.05)  # the study's, evenly spread
-
-
-def test_a_slow_gpu_leads_though_its_next_stage_is_missing(traces):
-    first = traceutil.attribute(without(traces / "pipelines/slow_gpu", 4)).findings.iloc[0]
-    assert (first.title, first.basis) == ("The other ranks wait for rank 0", "at_best")
-    assert 0.8 * 23_446 < first.step_ms_after < 1.05 * 23_446
-
-
-@pytest.mark.parametrize(("stages", "warns"), [(1, True), (2, False)])
-def test_whatif_says_that_it_keeps_the_waiting_for_an_untraced_stage(write, stages, warns):
-    paths = write(pipeline_run("1f1b", stages=2, microbatches=2).timeline)[:stages]
-    answer = traceutil.whatif(paths, "compute=2").to_dict()
-    assert answer["basis"] == "replay"
-    assert bool(messages(answer, "waiting_not_predicted")) == warns

@@ -54,6 +54,7 @@ WITH own AS (
     SELECT gpu_id, activity_id, group_id, own.kind, meeting_id, arrival_ns, parties,
         start_ns + coalesce(epoch_ns, 0) AS wall_start_ns, end_ns + coalesce(epoch_ns, 0) AS wall_end_ns,
         coalesce(epoch_ns, 0) AS epoch_ns, group_name IS NOT NULL AS is_named,
+        coalesce(parties >= count(DISTINCT gpu_id) OVER (PARTITION BY group_id), false) AS meets_all,
         row_number() OVER (PARTITION BY gpu_id, group_id ORDER BY event) AS nth,
         count(*) OVER (PARTITION BY gpu_id, group_id) AS total
     FROM replayed_event
@@ -63,7 +64,9 @@ WITH own AS (
     LEFT JOIN matched USING (gpu_id, activity_id)
 ), judged AS (
     SELECT *, count(*) OVER in_order AS members, max(wall_start_ns) OVER in_order AS last_ns,
-        is_named AND min(coalesce(parties, 1)) OVER in_order < members
+        -- Unnamed collectives may belong to several groups, unless most are seen to span every GPU.
+        (is_named OR avg(meets_all::INTEGER) OVER in_group >= 0.75)
+            AND min(coalesce(parties, 1)) OVER in_order < members
             AND min(total) OVER in_group = max(total) OVER in_group AND min(kind) OVER in_order = max(kind) OVER in_order
             -- A root can be done before the others begin.
             AND (last_ns <= min(wall_end_ns) OVER in_order OR kind IN ('broadcast', 'reduce', 'gather', 'scatter'))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from traceutil.findings.evidence import duration
+from traceutil.findings.imbalance import EVENING_OUT
 from traceutil.findings.places import call_sites, located, sites_of
 from traceutil.findings.proposal import Proposal
 from traceutil.replay.changes import Scale
@@ -86,7 +87,8 @@ def _exposed(name: str, collective: Collective, taken: float, document: Document
         is_hidden=remedy.hides,
     )
     placed = located(finding, call_sites(collective, document), collective.exposed_points)
-    return Proposal(placed, (scale,), is_bound=remedy.hides or may_wait)
+    follows = EVENING_OUT if may_wait else ()
+    return Proposal(placed, (scale,), is_bound=remedy.hides or may_wait, follows=follows)
 
 
 def _remedy(

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from statistics import fmean, median
+from statistics import fmean, median, median_low
 
 from msgspec.structs import replace
 
@@ -20,7 +20,8 @@ _FIXES = {
     "more_copying": "Check that rank's pinned memory, NUMA placement and PCIe link "
     "(nvidia-smi topo -m).",
 }
-_HEAVY = 1.05  # times the median stage's work
+EVENING_OUT = ("pipeline.heavy_stage", *(f"straggler.{each}" for each in (*_FIXES, "uneven_work")))
+_HEAVY = 1.05  # times the median stage's or GPU's work
 _RANKS_NAMED = 4
 
 
@@ -30,12 +31,16 @@ def proposals(document: Document, settings: Settings) -> Iterator[Proposal]:
         yield from _stragglers(cause, document)
     yield from _uneven_data(document)
     yield from _unexplained(document)
-    yield from _heavy_stage(document)
+    yield from list(_heavy_stage(document)) or _uneven_work(document)
     yield from _bubble(document, settings)
 
 
 def _waiting_rows(document: Document) -> list[str]:
     return ["comm.wait", *["comm.bubble"] * bool(document.points("comm.bubble"))]
+
+
+def _is_mostly_unmatched(document: Document) -> bool:
+    return document.points("comm.unsplit") > document.points("comm.wait")
 
 
 def _stragglers(cause: str, document: Document) -> Iterator[Proposal]:
@@ -44,8 +49,8 @@ def _stragglers(cause: str, document: Document) -> Iterator[Proposal]:
     worst, size = late[0], len(document.gpus)
     row = "copy" if cause == "more_copying" else cause
     points = waiting_caused(document, row)[worst.rank] * size / (size - 1)  # its own time goes too
-    if document.is_subset:
-        # Waiting that reaches others through an untraced rank is not blamed on it.
+    if document.is_subset or _is_mostly_unmatched(document):
+        # Waiting that could not be followed back is not blamed on it.
         points = max(points, 100 * _excess_ms(worst, row) / document.period_ms)
     others = [f"rank {each.rank}" for each in late[1:] if each.points >= worst.points / 4]
     likewise = f" Likewise {', '.join(others)}." if others else ""
@@ -58,7 +63,7 @@ def _stragglers(cause: str, document: Document) -> Iterator[Proposal]:
         fix=_FIXES[cause],
         assumption="if it keeps pace",
     )
-    yield Proposal(finding, tuple(_at_peers_pace(each, document) for each in late))
+    yield Proposal(finding, tuple(_at_peers_pace(each, document) for each in late), evens_out=True)
 
 
 def _excess_ms(late: Straggler, prefix: str) -> float:
@@ -98,10 +103,12 @@ def _uneven_data(document: Document) -> Iterator[Proposal]:
         assumption="if the work is even",
     )
     slow = [each.rank for each in document.stragglers if each.reason in _FIXES]
-    yield Proposal(finding, (EvenData(slow),))
+    yield Proposal(finding, (EvenData(slow),), evens_out=True)
 
 
 def _unexplained(document: Document) -> Iterator[Proposal]:
+    if _is_mostly_unmatched(document) and not document.is_subset:
+        return
     worst = next(iter(document.stragglers), None)
     if worst and worst.reason is None and worst.percent_of_waiting > 50 and worst.stage is None:
         finding = Finding(
@@ -133,7 +140,7 @@ def _heavy_stage(document: Document) -> Iterator[Proposal]:
     if least_ms[heavy] < _HEAVY * usual_ms or slow_gpus.issuperset(ranks):
         return
     is_last = heavy == max(stages) and not document.is_subset
-    named = ", ".join(map(str, ranks[:_RANKS_NAMED])) + ", …" * bool(ranks[_RANKS_NAMED:])
+    named = _listed(ranks)
     who = (
         f"Its GPUs (ranks {named}) all compute" if ranks[1:] else f"Its GPU (rank {named}) computes"
     )
@@ -156,7 +163,39 @@ def _heavy_stage(document: Document) -> Iterator[Proposal]:
     change = (
         _computing(even_ms / least_ms[s], [g.rank for g in gpus]) for s, gpus in stages.items()
     )
-    yield Proposal(finding, tuple(change))
+    yield Proposal(finding, tuple(change), evens_out=True)
+
+
+def _listed(ranks: list[int]) -> str:
+    return ", ".join(map(str, ranks[:_RANKS_NAMED])) + ", …" * bool(ranks[_RANKS_NAMED:])
+
+
+def _uneven_work(document: Document) -> Iterator[Proposal]:
+    """Where the waiting could not be followed back, the GPUs' own times still differ."""
+    work_ms = [_compute_ms(gpu) for gpu in document.gpus]
+    most_ms, usual_ms, even_ms = max(work_ms), median_low(work_ms), fmean(work_ms)
+    ranks = [gpu.rank for gpu in document.gpus if _compute_ms(gpu) > (most_ms + usual_ms) / 2]
+    rows = [row for row in ("comm.unsplit", "comm.bubble") if document.points(row)]
+    points = 100 * (most_ms - even_ms) / document.period_ms
+    explained = {each.rank for each in document.stragglers if each.reason in _FIXES}
+    if most_ms <= _HEAVY * usual_ms or not explained.isdisjoint(ranks):
+        return
+    if sum(map(document.points, rows)) < max(points, document.points("comm.wait")):
+        return
+    who = f"Ranks {_listed(ranks)} compute" if ranks[1:] else f"Rank {ranks[0]} computes"
+    finding = Finding(
+        id="straggler.uneven_work",
+        title="Some GPUs compute for longer than the rest",
+        rows=rows,
+        points=points,
+        evidence=f"{who} for up to {figure(most_ms)} ms {per_period(document)}, against a median "
+        f"of {figure(usual_ms)}. The others may be waiting for that, in communication that "
+        "could not be matched.",
+        fix="If that is a pipeline stage, move layers from it. If not, compare the ranks' data, "
+        "and their clocks (nvidia-smi -q -d PERFORMANCE).",
+        assumption="with even work",
+    )
+    yield Proposal(finding, (_computing(even_ms / most_ms, ranks),), is_bound=True, evens_out=True)
 
 
 def _bubble(document: Document, settings: Settings) -> Iterator[Proposal]:
@@ -180,5 +219,4 @@ def _bubble(document: Document, settings: Settings) -> Iterator[Proposal]:
         fix=f"Run more microbatches a step{', or interleave the schedule' * (not interleaves)}.",
         assumption="if that halves",
     )
-    evening_out = ("pipeline.heavy_stage", *(f"straggler.{cause}" for cause in _FIXES))
-    yield replace(subtracting(finding, document), follows=evening_out)
+    yield replace(subtracting(finding, document), follows=EVENING_OUT)

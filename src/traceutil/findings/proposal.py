@@ -13,6 +13,7 @@ class Proposal(Struct, frozen=True):
     change: Change
     is_bound: bool = False  # the fix itself may fall short, however sound the replay
     follows: tuple[str, ...] = ()  # the ids of fixes that its estimate takes as done
+    evens_out: bool = False  # its gain is the other ranks' waiting
 
     @property
     def hides(self) -> bool:

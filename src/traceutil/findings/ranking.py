@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from traceutil.findings import communication, host, imbalance, matmuls, memory
 from traceutil.findings.open_losses import open_losses
 from traceutil.findings.proposal import Proposal, subtracting
-from traceutil.replay.changes import Change
+from traceutil.replay.changes import Change, Subtract
 from traceutil.replay.predictor import Predictor
 from traceutil.results.document import Document, Finding, OpenLoss, PlanStep
 from traceutil.results.hosts import host_limits
@@ -62,8 +62,13 @@ def advise(document: Document, settings: Settings, predictor: Predictor) -> Advi
 def _replayable(proposal: Proposal, document: Document, predictor: Predictor) -> Proposal:
     if predictor.declined:
         return proposal
-    if "comm.bubble" in proposal.finding.rows and predictor.graph.has_open_pipeline():
-        return replace(subtracting(proposal.finding, document), follows=proposal.follows)
+    if proposal.evens_out and (proposal.is_bound or predictor.graph.has_open_pipeline()):
+        # The replay cannot move waiting whose other side it lacks, so the rest is subtracted.
+        replayed_ms = predictor.step_ms - predictor.after_ms(proposal.change, 0)
+        rest_ms = proposal.finding.points / 100 * document.period_ms - replayed_ms
+        return replace(
+            proposal, change=(*proposal.change, Subtract(max(0, rest_ms))), is_bound=True
+        )
     if predictor.touches(proposal.change):
         return proposal
     return subtracting(proposal.finding, document, proposal.change)

@@ -113,7 +113,8 @@ class Predictor:
             self._base_ms = looped_ms if self._loops else once_ms
         self.error_percent = 100 * abs(self._base_ms / self.step_ms - 1)
         if self.error_percent > MOST_ERROR_PERCENT:
-            self.declined = f"the unchanged replay misses the trace by {self.error_percent:.0f}%"
+            miss = f"{self.error_percent:.{int(self.error_percent < 10)}f}%"
+            self.declined = f"the unchanged replay misses the trace by {miss}"
         elif (percent := self._backlog_percent()) > MOST_ERROR_PERCENT:
             self.declined = f"no launch by the model explains the window's first {percent:.0f}%"
 

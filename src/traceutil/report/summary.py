@@ -156,7 +156,7 @@ def observations(document: Document) -> Iterator[str]:
         if pipeline.schedule_points is not None:
             yield f"{text}. With even stages the schedule costs {pipeline.schedule_points:.1f}."
         elif pipeline.textbook_points is None:
-            yield f"{text}. --pp and --microbatches add the schedule's own."
+            yield f"{text}. The schedule's own part takes both --pp and --microbatches to tell."
         else:
             yield f"{text}; the schedule alone gives {pipeline.textbook_points:.1f}."
     yield from filter(None, [host_verdict(document), memory_text(document)])

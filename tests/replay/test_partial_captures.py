@@ -1,0 +1,92 @@
+"""Real jobs with ranks or metadata taken away, against what is known of the whole job."""
+
+import gzip
+import json
+import re
+
+import pytest
+
+import traceutil
+from fixtures.pipeline import pipeline_run
+from tests.helpers import messages
+
+ABOUT_GROUPS = re.compile("(?i)collective|nelems|group|seq|rank|split size|dtype")
+
+
+def without_groups(folder, destination):
+    """As from a profiler that does not describe collectives."""
+    for path in folder.iterdir():
+        trace = json.loads(gzip.decompress(path.read_bytes()))
+        trace["distributedInfo"].pop("pg_config", None)
+        for event in trace["traceEvents"]:
+            event["args"] = {
+                k: v for k, v in event.get("args", {}).items() if not ABOUT_GROUPS.search(k)
+            }
+        (destination / path.stem).write_text(json.dumps(trace))
+    return destination
+
+
+def without(folder, missing):
+    return [path for path in sorted(folder.iterdir()) if path.name != f"rank{missing}.json.gz"]
+
+
+def test_the_next_stage_is_not_blamed_for_a_slow_gpu_that_was_not_traced(traces):
+    result = traceutil.attribute(without(traces / "pipelines/slow_gpu", 0))
+    text = " ".join(result.render().split())
+    assert "Rank 4 arrives last for 100% of the waiting among the traced ranks" in text
+    assert "passing on an untraced rank's delay" in text
+    assert "Rank 4 causes" not in text
+    assert "To find stragglers" in text
+
+
+def test_a_heavy_stage_leads_though_a_rank_is_missing(traces):
+    first = traceutil.attribute(without(traces / "pipelines/heavy_last_stage", 3)).findings.iloc[0]
+    assert (first.id, first.basis) == ("pipeline.heavy_stage", "at_best")
+    assert first.step_ms_after == pytest.approx(1_843, rel=0.05)  # the study's, evenly spread
+
+
+def test_a_slow_gpu_leads_though_its_next_stage_is_missing(traces):
+    first = traceutil.attribute(without(traces / "pipelines/slow_gpu", 4)).findings.iloc[0]
+    assert (first.title, first.basis) == ("The other ranks wait for rank 0", "at_best")
+    assert 0.8 * 23_446 < first.step_ms_after < 1.05 * 23_446
+
+
+@pytest.mark.parametrize(("stages", "warns"), [(1, True), (2, False)])
+def test_whatif_says_that_it_keeps_the_waiting_for_an_untraced_stage(write, stages, warns):
+    paths = write(pipeline_run("1f1b", stages=2, microbatches=2).timeline)[:stages]
+    answer = traceutil.whatif(paths, "compute=2").to_dict()
+    assert answer["basis"] == "replay"
+    assert bool(messages(answer, "waiting_not_predicted")) == warns
+
+
+def test_a_slow_gpu_and_one_peer_bound_the_gain(traces):
+    paths = [traces / f"pipelines/slow_gpu/rank{rank}.json.gz" for rank in (0, 1)]
+    first = traceutil.attribute(paths).findings.iloc[0]
+    assert (first.id, first.basis) == ("straggler.slower_kernels", "at_best")
+    assert 0.8 * 23_446 < first.step_ms_after < 1.05 * 23_446
+
+
+@pytest.mark.parametrize("layout", [{}, {"pp": 4}])
+def test_a_heavy_stage_shows_without_its_groups(traces, tmp_path, layout):
+    folder = without_groups(traces / "pipelines/heavy_last_stage", tmp_path)
+    findings = traceutil.attribute(folder, **layout).findings
+    assert (findings.id[0], findings.basis[0]) == ("straggler.uneven_work", "at_best")
+    assert findings.evidence[0].startswith("Ranks 6, 7 compute")
+    assert findings.step_ms_after[0] == pytest.approx(1_843, rel=0.05)
+    assert "straggler.unexplained" not in set(findings.id)
+
+
+def test_a_slow_gpu_leads_without_its_groups(traces, tmp_path):
+    first = traceutil.attribute(
+        without_groups(traces / "pipelines/slow_gpu", tmp_path)
+    ).findings.iloc[0]
+    assert first.title == "The other ranks wait for rank 0"
+    assert first.step_ms_after == pytest.approx(23_446, rel=0.05)
+
+
+def test_a_few_unnamed_collectives_that_timing_cannot_match_go_by_their_order(traces, tmp_path):
+    result = traceutil.attribute(
+        without_groups(traces / "torch/nanogpt_h100_8rank", tmp_path)
+    ).to_dict()
+    assert result["replay"]["declined"] is None
+    assert result["plan"][0]["step_ms"] == pytest.approx(33.5, rel=0.05)  # logged, with no profiler
