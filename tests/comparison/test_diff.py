@@ -10,6 +10,7 @@ import pytest
 import traceutil
 from fixtures.kineto import write_kineto
 from fixtures.nsys import write_nsys
+from fixtures.pipeline import pipeline_run
 from fixtures.stalls import Stall
 from fixtures.training import training_run
 from fixtures.transformer import Model
@@ -164,7 +165,19 @@ def test_a_lone_rank_against_all_merges_waiting_and_transfer(files, result):
     comparison = traceutil.diff(files("late")[0], result("late"))
     assert {row for row in comparison.rows.id if row.startswith("comm")} == {"comm.unsplit"}
     assert any(message.startswith("BEFORE: ") for message in comparison.warnings.message)
+    assert "different_ranks" in codes(comparison)
+    assert "different_ranks" not in codes(traceutil.diff(result("weak"), result("four")))
     assert_sums(comparison)
+
+
+def test_a_bubble_that_only_one_side_knows_for_one_is_no_change(tmp_path):
+    timeline = pipeline_run("1f1b", stages=2, microbatches=2, described=False).timeline
+    first_stage = write_kineto(timeline, tmp_path)[0]
+    comparison = traceutil.diff(
+        traceutil.attribute(first_stage), traceutil.attribute(first_stage, pp=2)
+    )
+    assert comparison.before.points("comm.bubble") == 0 < comparison.after.points("comm.bubble")
+    assert comparison.verdict == "no_change"
 
 
 def test_a_late_rank_is_named(result):

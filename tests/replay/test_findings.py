@@ -1,12 +1,14 @@
 """Advice that fits the trace."""
 
 import pytest
+from msgspec import structs
 
 import traceutil
 from fixtures.timeline import Group, Message, Tensor
 from tests.analysis import helpers as h
 from tests.analysis.helpers import MS, US
 from tests.replay.helpers import loop
+from traceutil.report.advice import gain
 
 
 def test_a_well_tuned_run_is_told_so(write):
@@ -184,3 +186,10 @@ def test_a_gain_beyond_the_launches_idle_time_is_explained(write, tail_us, is_sa
     assert result.findings.id[0] == "idle.launch_bound"
     assert result.findings.step_ms_after[0] == pytest.approx(5, rel=0.03)
     assert ("exceeds that idle time" in result.render("markdown")) == is_said
+
+
+def test_a_gain_too_small_to_print_is_none(write, replayed):
+    document, _ = replayed(write(loop(kernels=50, kernel_us=400, host_us=800)))
+    slight = structs.replace(document.findings[0], points=0.06)
+    assert f"{document.period_ms:.1f}" == f"{document.period_ms * 0.9994:.1f}"
+    assert gain(slight, document).startswith("none.")

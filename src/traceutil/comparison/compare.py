@@ -141,6 +141,13 @@ def _mismatches(before: Document, after: Document) -> Iterator[Notice]:
                 f"{label} communicates, and does not say how large its job is. If it is over "
                 f"{side.job.gpus}, set gpus in --{label.lower()}-config for scaling efficiency.",
             )
+    ranks = [{gpu.rank for gpu in side.gpus} for side in (before, after)]
+    if before.job.gpus == after.job.gpus and ranks[0] != ranks[1]:
+        yield Notice(
+            "different_ranks",
+            "The sides hold different ranks. A rank that works longer waits less, so time may move "
+            "between communication and other rows with no change in the run.",
+        )
     if hides_kernels(before) != hides_kernels(after):
         yield Notice(
             "graph_on_one_side",

@@ -24,7 +24,7 @@ def gain(finding: Finding, document: Document) -> str:
     before_ms = _start_ms(document)
     after_ms = before_ms * (1 - finding.points / 100)
     text = "at best " * (finding.basis == "at_best") + change_text(before_ms, after_ms)
-    if has_no_gain := finding.points < 0.05:
+    if has_no_gain := finding.points < 0.05 or figure(before_ms) == figure(after_ms):
         after = "the plan's other fixes" if is_planned(finding, document) else "other fixes"
         text = f"none. It pays only after {after}"
     elif finding.mfu_after is not None:
