@@ -1,5 +1,6 @@
 -- Warnings from reading and from each GPU, with those of many files or GPUs said once.
--- Needs: job/communication, job/gpus, job/matmuls, summary/gpus, summary/warnings
+-- Needs: job/clocks, job/communication, job/gpus, job/matmuls, summary/gpus, summary/steps
+-- Needs: summary/warnings, lib/time
 -- Parameters: $several_files, $is_size_known
 WITH of_files AS (
     SELECT code, min(path) AS path, arg_min(message, path) AS message, count(DISTINCT path) AS files
@@ -44,6 +45,21 @@ SELECT 'unequal_steps', format(
     'Ranks have from {} to {} steps in the window. Figures are means over all of them.', min(steps), max(steps)
 )
 FROM gpu HAVING min(steps) < max(steps)
+
+UNION ALL
+SELECT DISTINCT 'step_numbers_differ',
+    'Ranks give the same steps different numbers, as when only some have markers, '
+    || 'so --by step and --steps mix up their steps.'
+FROM (
+    SELECT root_id, avg(end_ns - start_ns) AS ns, min(start_ns - zero_ns) AS first_ns, max(end_ns - zero_ns) AS last_ns,
+        max(middle(start_ns, end_ns) - zero_ns) > min(end_ns - zero_ns) AND min(middle(start_ns, end_ns) - zero_ns)
+            < max(start_ns - zero_ns) AS names_two_steps
+    FROM step JOIN job_clock USING (gpu_id)
+    GROUP BY root_id, step
+)
+GROUP BY root_id
+-- Where one step has two numbers, the numbered steps add up to more time than passed.
+HAVING bool_or(names_two_steps) OR sum(ns) > max(last_ns) - min(first_ns) + avg(ns) / 2
 
 UNION ALL
 SELECT 'group_size_assumed',

@@ -123,3 +123,20 @@ def test_inferred_steps_have_the_same_numbers_on_a_rank_that_began_later(
     assert len({gpu["steps"] for gpu in result["gpus"]}) == 1
     alone = analyse(run.timeline, profiler, steps=f"{slow['key']}:{slow['key'] + 1}")
     assert alone.step_ms == pytest.approx(slow_ms, rel=0.01)
+
+
+@pytest.mark.parametrize("first", [0, 1, 10])
+def test_ranks_that_number_their_steps_differently(analyse, first):
+    timeline = training_run(ranks=2, steps=6).timeline
+    names = {f"ProfilerStep#{step}": f"ProfilerStep#{first + step}" for step in range(6)}
+    process = timeline.processes[1]
+    process.ranges = [replace(r, name=names.get(r.name, r.name)) for r in process.ranges]
+    assert ("step_numbers_differ" in codes(analyse(timeline))) == (first > 0)
+
+
+def test_markers_on_one_rank_alone_may_not_agree_with_inferred_steps(analyse):
+    # The first inferred step is the second marked one, and both are numbered from 0.
+    timeline = training_run(ranks=2, steps=6).timeline
+    process = timeline.processes[1]
+    process.ranges = [each for each in process.ranges if "ProfilerStep" not in each.name]
+    assert "step_numbers_differ" in codes(analyse(timeline))

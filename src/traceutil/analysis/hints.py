@@ -46,7 +46,8 @@ def capture_hints(document: Document, job: JobGpus) -> list[Notice]:
         or any(gpu.source == "extent" and not gpu.has_markers for gpu in job.gpus),
         "graph_kernels": any(kernel.kind == "graph" for kernel in document.kernels),
         "ranks": max(document.points("comm.unsplit"), unblamed) >= _WORTH_ASKING
-        and (job.is_subset or len(job.gpus) == 1),
+        and (job.is_subset or len(job.gpus) == 1)
+        and all(warning.code != "gpu_without_steps" for warning in document.warnings),
         "old_store": any(gpu.read_version is None for gpu in job.gpus),
         "host_frames": unexplained >= _WORTH_ASKING and not any(gpu.has_stacks for gpu in job.gpus),
     }
