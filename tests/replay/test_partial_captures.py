@@ -8,6 +8,7 @@ import pytest
 
 import traceutil
 from fixtures.pipeline import pipeline_run
+from fixtures.training import training_run
 from tests.helpers import messages
 
 ABOUT_GROUPS = re.compile("(?i)collective|nelems|group|seq|rank|split size|dtype")
@@ -90,3 +91,9 @@ def test_a_few_unnamed_collectives_that_timing_cannot_match_go_by_their_order(tr
     ).to_dict()
     assert result["replay"]["declined"] is None
     assert result["plan"][0]["step_ms"] == pytest.approx(33.5, rel=0.05)  # logged, with no profiler
+
+
+def test_a_longer_capture_is_not_taken_for_more_work(write):
+    timeline = training_run(ranks=3, steps=6, link_gbs=5, first_step={1: 3}).timeline
+    findings = traceutil.attribute(write(timeline)[:2], window="all").findings
+    assert "straggler.uneven_work" not in set(findings.id)

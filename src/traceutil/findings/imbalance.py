@@ -172,6 +172,8 @@ def _listed(ranks: list[int]) -> str:
 
 def _uneven_work(document: Document) -> Iterator[Proposal]:
     """Where the waiting could not be followed back, the GPUs' own times still differ."""
+    if not document.window.steps:  # one capture may simply be longer
+        return
     work_ms = [_compute_ms(gpu) for gpu in document.gpus]
     most_ms, usual_ms, even_ms = max(work_ms), median_low(work_ms), fmean(work_ms)
     ranks = [gpu.rank for gpu in document.gpus if _compute_ms(gpu) > (most_ms + usual_ms) / 2]
