@@ -29,8 +29,7 @@ class Compared:
 
 def compare(before: Document, after: Document, notes: Sequence[Notice] = ()) -> Compared:
     """Both results must have steps."""
-    old, new = kernels.with_current_names(before), kernels.with_current_names(after)
-    return Compared(_difference(old, new, notes), before, after)
+    return Compared(_difference(kernels.named_like(before, after), after, notes), before, after)
 
 
 def _difference(before: Document, after: Document, notes: Sequence[Notice]) -> records.Difference:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from msgspec.structs import replace
 
 from traceutil.comparison.mfu import MfuShares
-from traceutil.kernels.names import parse_kernel_name
 from traceutil.results.difference import KernelChange
 from traceutil.results.document import Document, Kernel, is_under
 
@@ -38,10 +37,9 @@ def grouped(kernels: Iterable[Kernel], key: Callable[[Kernel], str]) -> dict[str
     return groups
 
 
-def with_current_names(document: Document) -> Document:
-    """A saved result has the short names of the release that wrote it."""
-    names = {k.name for k in document.kernels if k.owner != "copy_exposed" and k.kind != "graph"}
-    short = {name: parse_kernel_name(name).short for name in names}
+def named_like(document: Document, other: Document) -> Document:
+    """Another release may have saved it, with other short names for the same kernels."""
+    short = {kernel.name: kernel.short_name for kernel in other.kernels}
     renamed = [replace(k, short_name=short.get(k.name, k.short_name)) for k in document.kernels]
     return replace(document, kernels=renamed)
 
