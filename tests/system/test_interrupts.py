@@ -56,7 +56,6 @@ def exporting(request, tmp_path, scratch):
     run = subprocess.Popen(
         [*TRACEUTIL, "attribute", *write_reports(tmp_path, request.param, script), "--jobs", "2"],
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         process_group=0,
     )
     started = b""
