@@ -97,9 +97,14 @@ WITH late AS (
 SELECT rank, device, stage, round(ns)::BIGINT AS wait_caused_ns,
     weighted / (SELECT point FROM scale) AS points,
     100 * ns / sum(ns) OVER () AS percent_of_waiting, 100 * all_to_all_ns / ns AS all_to_all_percent,
-    CASE WHEN reason_ns >= usual_wait_ns / 4 THEN reason END AS reason, coalesce(excess_ms, MAP {}) AS excess_ms
+    -- A longer capture holds more of everything, but its kernels are no slower.
+    CASE WHEN reason_ns >= usual_wait_ns / 4 AND (reason = 'slower_kernels' OR reason_ns > 2 * surplus_ns)
+        THEN reason
+    END AS reason, coalesce(excess_ms, MAP {}) AS excess_ms
 FROM late
-JOIN gpu ON gpu_id = last_gpu_id
+JOIN (
+    SELECT *, if(source = 'extent', (window_ns - min(window_ns) OVER ()) / coalesce(steps, 1), 0) AS surplus_ns FROM gpu
+) ON gpu_id = last_gpu_id
 LEFT JOIN gpu_stage USING (gpu_id)
 LEFT JOIN explained USING (last_gpu_id)
 ORDER BY ns DESC, rank;

@@ -47,6 +47,13 @@ SELECT 'unequal_steps', format(
 FROM gpu HAVING min(steps) < max(steps)
 
 UNION ALL
+SELECT 'unequal_windows', format(
+    'The GPUs'' windows last from {:,.1f} to {:,.1f} ms, as when captures start or stop at different times. '
+    || 'Figures are means over them, and a longer one holds more of everything.', min(window_ns) / 1e6, max(window_ns) / 1e6
+)
+FROM gpu WHERE source = 'extent' HAVING max(window_ns) > 1.1 * min(window_ns)
+
+UNION ALL
 SELECT DISTINCT 'step_numbers_differ',
     'Ranks give the same steps different numbers, as when only some have markers, '
     || 'so --by step and --steps mix up their steps.'
@@ -55,6 +62,7 @@ FROM (
         max(middle(start_ns, end_ns) - zero_ns) > min(end_ns - zero_ns) AND min(middle(start_ns, end_ns) - zero_ns)
             < max(start_ns - zero_ns) AS names_two_steps
     FROM step JOIN job_clock USING (gpu_id)
+    WHERE source != 'extent'
     GROUP BY root_id, step
 )
 GROUP BY root_id

@@ -29,3 +29,12 @@ def loop(*, kernels, kernel_us, host_us, sync=None, tail_us=0, steps=4, queue=No
         host += tail_us * US
         process.range(f"step {step}", start, host)
     return timeline
+
+
+def stop_capture(process, step):
+    """At the start of that step."""
+    end_ns = next(each.start_ns for each in process.ranges if each.name == f"ProfilerStep#{step}")
+    process.ranges = [each for each in process.ranges if each.start_ns < end_ns]
+    process.calls = [each for each in process.calls if each.start_ns < end_ns]
+    launched = {each.correlation for each in process.calls}
+    process.activities = [each for each in process.activities if each.correlation in launched]

@@ -8,8 +8,12 @@ import pytest
 
 import traceutil
 from fixtures.pipeline import pipeline_run
+from fixtures.stalls import Stall
 from fixtures.training import training_run
+from fixtures.transformer import Model
 from tests.helpers import messages
+from tests.replay.helpers import stop_capture
+from traceutil.findings.imbalance import EVENING_OUT
 
 ABOUT_GROUPS = re.compile("(?i)collective|nelems|group|seq|rank|split size|dtype")
 
@@ -97,3 +101,34 @@ def test_a_longer_capture_is_not_taken_for_more_work(write):
     timeline = training_run(ranks=3, steps=6, link_gbs=5, first_step={1: 3}).timeline
     findings = traceutil.attribute(write(timeline)[:2], window="all").findings
     assert "straggler.uneven_work" not in set(findings.id)
+
+
+def blames(result):
+    return [each["id"] for each in result["findings"] if each["id"] in EVENING_OUT]
+
+
+@pytest.mark.parametrize("window", [{"window": "all"}, {"window": "all", "num_steps": 4}])
+def test_a_longer_capture_is_not_taken_for_a_heavy_stage(write, window):
+    timeline = pipeline_run("1f1b", model=Model(layers=2), stages=2, microbatches=4).timeline
+    stop_capture(timeline.processes[0], 2)
+    result = traceutil.attribute(write(timeline), **window).to_dict()
+    assert blames(result) == []
+    assert messages(result, "unequal_windows")
+
+
+def test_captures_of_healthy_ranks_that_barely_overlap(write):
+    timeline = training_run(ranks=2, steps=10, first_step={1: 7}).timeline
+    stop_capture(timeline.processes[0], 8)
+    result = traceutil.attribute(write(timeline), window="all").to_dict()
+    assert blames(result) == []
+    assert not messages(result, "step_numbers_differ")
+
+
+@pytest.mark.parametrize(("slow", "blamed"), [(1, []), (2, ["straggler.slower_kernels"])])
+def test_only_slower_kernels_show_in_a_longer_capture(write, slow, blamed):
+    stall = Stall("gc", 20_000_000, [2], steps=[0])
+    timeline = training_run(ranks=3, steps=6, slowdown={2: slow}, stalls=[stall]).timeline
+    stop_capture(timeline.processes[0], 2)
+    result = traceutil.attribute(write(timeline), window="all")
+    assert blames(result.to_dict()) == blamed
+    assert ("its window is longer" in " ".join(result.render().split())) == (not blamed)

@@ -8,16 +8,7 @@ from fixtures.pipeline import pipeline_run
 from fixtures.training import training_run
 from fixtures.transformer import Model
 from tests.analysis.helpers import MS
-from tests.replay.helpers import after
-
-
-def stop_capture(process, step):
-    """At the start of that step."""
-    end_ns = next(each.start_ns for each in process.ranges if each.name == f"ProfilerStep#{step}")
-    process.ranges = [each for each in process.ranges if each.start_ns < end_ns]
-    process.calls = [each for each in process.calls if each.start_ns < end_ns]
-    launched = {each.correlation for each in process.calls}
-    process.activities = [each for each in process.activities if each.correlation in launched]
+from tests.replay.helpers import after, stop_capture
 
 
 def without_markers(timeline):

@@ -10,6 +10,7 @@ from traceutil.findings.evidence import duration, waiting_caused
 from traceutil.findings.proposal import Proposal, subtracting
 from traceutil.replay.changes import EvenData, Scale
 from traceutil.results.document import Document, Finding, Gpu, Straggler, is_under
+from traceutil.results.windows import may_be_longer_capture
 from traceutil.results.wording import blame, figure, per_period
 from traceutil.settings.declared import Settings
 
@@ -139,6 +140,8 @@ def _heavy_stage(document: Document) -> Iterator[Proposal]:
     slow_gpus = {each.rank for each in document.stragglers if each.reason == "slower_kernels"}
     if least_ms[heavy] < _HEAVY * usual_ms or slow_gpus.issuperset(ranks):
         return
+    if may_be_longer_capture(least_ms[heavy] - usual_ms, ranks, document):
+        return
     is_last = heavy == max(stages) and not document.is_subset
     named = _listed(ranks)
     who = (
@@ -172,8 +175,6 @@ def _listed(ranks: list[int]) -> str:
 
 def _uneven_work(document: Document) -> Iterator[Proposal]:
     """Where the waiting could not be followed back, the GPUs' own times still differ."""
-    if not document.window.steps:  # one capture may simply be longer
-        return
     work_ms = [_compute_ms(gpu) for gpu in document.gpus]
     most_ms, usual_ms, even_ms = max(work_ms), median_low(work_ms), fmean(work_ms)
     ranks = [gpu.rank for gpu in document.gpus if _compute_ms(gpu) > (most_ms + usual_ms) / 2]
@@ -181,6 +182,8 @@ def _uneven_work(document: Document) -> Iterator[Proposal]:
     points = 100 * (most_ms - even_ms) / document.period_ms
     explained = {each.rank for each in document.stragglers if each.reason in _FIXES}
     if most_ms <= _HEAVY * usual_ms or not explained.isdisjoint(ranks):
+        return
+    if may_be_longer_capture(most_ms - usual_ms, ranks, document):
         return
     if sum(map(document.points, rows)) < max(points, document.points("comm.wait")):
         return
