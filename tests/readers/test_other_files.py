@@ -5,6 +5,7 @@ import gzip
 import lzma
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -92,6 +93,15 @@ def test_other_profilers_files_are_refused_by_name(tmp_path, name, content, name
     (tmp_path / name).write_bytes(content)
     for given in tmp_path, tmp_path / name:
         with pytest.raises(traceutil.InputError, match=f"it is (an? )?{named}"):
+            traceutil.attribute(given)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_saved_result_is_not_called_a_damaged_trace(tmp_path, encoding):
+    saved = (Path(__file__).parents[1] / "results" / "demo_v1.json").read_text()
+    (tmp_path / "baseline.json").write_text(saved, encoding=encoding)
+    for given in tmp_path, tmp_path / "baseline.json":
+        with pytest.raises(traceutil.InputError, match="a result that traceutil saved"):
             traceutil.attribute(given)
 
 

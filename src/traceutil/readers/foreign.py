@@ -1,4 +1,4 @@
-"""Names other profilers' files, so that a refusal can say what to give instead."""
+"""Names other profilers' files and our own results, so that a refusal can say what to give instead."""
 
 import re
 from contextlib import closing, suppress
@@ -16,7 +16,12 @@ _PARQUET = (
     "it is a Parquet file, such as `nsys export --type parquetdir` writes. Give the .nsys-rep, or "
     "its `--type sqlite` export."
 )
+_RESULT = (
+    "it is a result that traceutil saved, and holds no events. Give the trace itself: only "
+    "`traceutil diff` takes a result, and by its file's name."
+)
 _SIGNS = {
+    _RESULT: rb'\A\s*\{\s*"schema_version":\s*\d+,\s*"traces":',
     _PARQUET: rb"\APAR1",
     _ROCPROF: rb'"rocprofiler-sdk-tool"|"CPU H[IS][PA] API"|CREATE TABLE[^(]{1,40}rocpd_'
     rb'|\A[^\n]*("Agent_Id"|KernelName"?,"?gpu-id)',
