@@ -1,5 +1,5 @@
 -- Instants.
--- Makes: before_everything, after_everything, without_drift, middle
+-- Makes: before_everything, after_everything, without_drift, middle, stretch
 
 -- These leave room for subtraction.
 CREATE OR REPLACE MACRO before_everything() AS -4000000000000000000;
@@ -11,3 +11,6 @@ CREATE OR REPLACE MACRO without_drift(time_ns, drift, origin_ns) AS
 
 -- Stands for a whole call. Old traces round to microseconds, so its edges can touch a neighbour.
 CREATE OR REPLACE MACRO middle(start_ns, end_ns) AS start_ns + (end_ns - start_ns) // 2;
+
+-- Scales a window's totals up to a clearly longer one's. Only windows that no steps bound need it.
+CREATE OR REPLACE MACRO stretch(window_ns, to_ns) AS if(to_ns > 1.05 * window_ns, to_ns / window_ns, 1);

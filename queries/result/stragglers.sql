@@ -1,5 +1,5 @@
 -- Ranks by the waiting that has its root in them, and how the worst differ from their peers.
--- Needs: job/blame, job/gpus, job/ledger, job/matmuls, job/rates, job/scale, job/stages
+-- Needs: job/blame, job/gpus, job/ledger, job/matmuls, job/rates, job/scale, job/stages, lib/time
 WITH late AS (
     SELECT root_id AS last_gpu_id, sum(ns) AS ns, sum(ns * weight) AS weighted, sum(all_to_all_ns) AS all_to_all_ns,
         sum(ns / coalesce(steps, 1)) / count(*) AS usual_wait_ns
@@ -22,12 +22,18 @@ WITH late AS (
         FROM worst JOIN blamed_wait ON root_id = last_gpu_id
         WHERE stage IS NULL OR stage IN (SELECT stage FROM gpu_stage GROUP BY ALL HAVING count(*) = 1)
     )
+), unbounded AS (
+    SELECT gpu_id, window_ns AS capture_ns FROM gpu WHERE source = 'extent'
 ), side AS (
-    SELECT last_gpu_id, gpu_id, own / coalesce(steps, 1) AS own, theirs / coalesce(steps, 1) AS theirs
+    -- A longer capture holds more of everything.
+    SELECT last_gpu_id, gpu_id, own / coalesce(steps, 1) AS own,
+        theirs * stretch(window_ns, capture_ns) / coalesce(steps, 1) AS theirs
     FROM (
         SELECT last_gpu_id, gpu_id, 0 AS own, share AS theirs FROM peer
         UNION ALL SELECT DISTINCT last_gpu_id, last_gpu_id, 1, 0 FROM peer
-    ) JOIN gpu USING (gpu_id)
+    )
+    JOIN gpu USING (gpu_id)
+    LEFT JOIN (SELECT gpu_id AS last_gpu_id, capture_ns FROM unbounded) USING (last_gpu_id)
 ), by_kernel AS (
     -- Work is FLOPs where they are known, else thread blocks, else calls.
     SELECT last_gpu_id, sum(own * owned_ns) AS own_ns, sum(theirs * owned_ns) AS their_ns,
@@ -56,9 +62,10 @@ WITH late AS (
     HAVING stddev_samp(ahead_ns) > avg(ahead_ns)
 ), stage_work AS (
     -- A stage is heavy only if even its quickest GPU is slow.
-    SELECT stage, min(ns) AS ns
+    SELECT stage, min(ns) AS ns, arg_min(capture_ns, (ns, gpu_id)) AS capture_ns
     FROM (SELECT gpu_id, sum(ns) / coalesce(steps, 1) AS ns FROM computing JOIN gpu USING (gpu_id) GROUP BY gpu_id, steps)
     JOIN gpu_stage USING (gpu_id)
+    LEFT JOIN unbounded USING (gpu_id)
     GROUP BY ALL
 ), of_kernels AS (
     SELECT last_gpu_id, is_other_stage,
@@ -75,7 +82,9 @@ WITH late AS (
     UNION ALL
     SELECT last_gpu_id, 'uneven_data', behind_ns FROM swing
     UNION ALL
-    SELECT last_gpu_id, 'heavy_stage', ns - (SELECT median(ns) FROM stage_work other WHERE other.stage != own.stage)
+    SELECT last_gpu_id, 'heavy_stage', ns - (
+        SELECT median(other.ns * stretch(other.capture_ns, own.capture_ns)) FROM stage_work other WHERE other.stage != own.stage
+    )
     FROM worst JOIN stage_work own USING (stage) SEMI JOIN (FROM peer WHERE NOT is_other_stage) USING (last_gpu_id)
     UNION ALL
     SELECT last_gpu_id, id, sum((own - theirs) * ns)
@@ -97,14 +106,9 @@ WITH late AS (
 SELECT rank, device, stage, round(ns)::BIGINT AS wait_caused_ns,
     weighted / (SELECT point FROM scale) AS points,
     100 * ns / sum(ns) OVER () AS percent_of_waiting, 100 * all_to_all_ns / ns AS all_to_all_percent,
-    -- A longer capture holds more of everything, but its kernels are no slower.
-    CASE WHEN reason_ns >= usual_wait_ns / 4 AND (reason = 'slower_kernels' OR reason_ns > 2 * surplus_ns)
-        THEN reason
-    END AS reason, coalesce(excess_ms, MAP {}) AS excess_ms
+    CASE WHEN reason_ns >= usual_wait_ns / 4 THEN reason END AS reason, coalesce(excess_ms, MAP {}) AS excess_ms
 FROM late
-JOIN (
-    SELECT *, if(source = 'extent', (window_ns - min(window_ns) OVER ()) / coalesce(steps, 1), 0) AS surplus_ns FROM gpu
-) ON gpu_id = last_gpu_id
+JOIN gpu ON gpu_id = last_gpu_id
 LEFT JOIN gpu_stage USING (gpu_id)
 LEFT JOIN explained USING (last_gpu_id)
 ORDER BY ns DESC, rank;

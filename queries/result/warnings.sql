@@ -49,9 +49,9 @@ FROM gpu HAVING min(steps) < max(steps)
 UNION ALL
 SELECT 'unequal_windows', format(
     'The GPUs'' windows last from {:,.1f} to {:,.1f} ms, as when captures start or stop at different times. '
-    || 'Figures are means over them, and a longer one holds more of everything.', min(window_ns) / 1e6, max(window_ns) / 1e6
+    || 'Figures are means over them, and ranks are compared as if the shorter went on alike.', min(window_ns) / 1e6, max(window_ns) / 1e6
 )
-FROM gpu WHERE source = 'extent' HAVING max(window_ns) > 1.1 * min(window_ns)
+FROM gpu WHERE source = 'extent' HAVING stretch(min(window_ns), max(window_ns)) > 1
 
 UNION ALL
 SELECT DISTINCT 'step_numbers_differ',

@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+from statistics import median
 
 import pytest
 
@@ -124,11 +125,28 @@ def test_captures_of_healthy_ranks_that_barely_overlap(write):
     assert not messages(result, "step_numbers_differ")
 
 
-@pytest.mark.parametrize(("slow", "blamed"), [(1, []), (2, ["straggler.slower_kernels"])])
-def test_only_slower_kernels_show_in_a_longer_capture(write, slow, blamed):
-    stall = Stall("gc", 20_000_000, [2], steps=[0])
-    timeline = training_run(ranks=3, steps=6, slowdown={2: slow}, stalls=[stall]).timeline
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        ({"slowdown": {2: 2}}, "slower_kernels"),
+        ({"stalls": [Stall("gc", 20_000_000, [2])]}, "late_host"),
+    ],
+)
+def test_a_true_cause_shows_beside_a_shorter_capture(write, fault, reason):
+    timeline = training_run(ranks=3, steps=6, **fault).timeline
     stop_capture(timeline.processes[0], 2)
-    result = traceutil.attribute(write(timeline), window="all")
-    assert blames(result.to_dict()) == blamed
-    assert ("its window is longer" in " ".join(result.render().split())) == (not blamed)
+    worst = traceutil.attribute(write(timeline), window="all").to_dict()["stragglers"][0]
+    assert (worst["rank"], worst["reason"]) == (2, reason)
+
+
+def test_a_real_heavy_stage_shows_beside_a_shorter_capture(traces, tmp_path):
+    first, *others = sorted((traces / "pipelines/heavy_last_stage").iterdir())
+    trace = json.loads(gzip.decompress(first.read_bytes()))
+    middle = median(e["ts"] for e in trace["traceEvents"] if e.get("cat") == "kernel")
+    trace["traceEvents"] = [e for e in trace["traceEvents"] if e.get("ts", 0) < middle]
+    (tmp_path / first.stem).write_text(json.dumps(trace))
+    findings = traceutil.attribute([tmp_path / first.stem, *others], window="all").findings
+    [heavy] = findings[findings.id == "pipeline.heavy_stage"].itertuples()
+    assert "(ranks 6, 7)" in heavy.evidence
+    assert "1.6 times" in heavy.evidence  # the study's figures, as is the gain
+    assert heavy.points == pytest.approx(100 * (1 - 1_843 / 2_219), abs=1.5)

@@ -7,10 +7,10 @@ from statistics import fmean, median, median_low
 from msgspec.structs import replace
 
 from traceutil.findings.evidence import duration, waiting_caused
+from traceutil.findings.gpu_work import compute_ms, compute_ms_beside, excess_points
 from traceutil.findings.proposal import Proposal, subtracting
 from traceutil.replay.changes import EvenData, Scale
 from traceutil.results.document import Document, Finding, Gpu, Straggler, is_under
-from traceutil.results.windows import may_be_longer_capture
 from traceutil.results.wording import blame, figure, per_period
 from traceutil.settings.declared import Settings
 
@@ -52,7 +52,9 @@ def _stragglers(cause: str, document: Document) -> Iterator[Proposal]:
     points = waiting_caused(document, row)[worst.rank] * size / (size - 1)  # its own time goes too
     if document.is_subset or _is_mostly_unmatched(document):
         # Waiting that could not be followed back is not blamed on it.
-        points = max(points, 100 * _excess_ms(worst, row) / document.period_ms)
+        points = max(
+            points, excess_points(_excess_ms(worst, row), _gpu_of(worst, document), document)
+        )
     others = [f"rank {each.rank}" for each in late[1:] if each.points >= worst.points / 4]
     likewise = f" Likewise {', '.join(others)}." if others else ""
     finding = Finding(
@@ -71,17 +73,17 @@ def _excess_ms(late: Straggler, prefix: str) -> float:
     return sum(ms for row, ms in late.excess_ms.items() if is_under(row, prefix))
 
 
+def _gpu_of(late: Straggler, document: Document) -> Gpu:
+    return next(gpu for gpu in document.gpus if (gpu.rank, gpu.device) == (late.rank, late.device))
+
+
 def _at_peers_pace(late: Straggler, document: Document) -> Scale:
-    gpu = next(gpu for gpu in document.gpus if (gpu.rank, gpu.device) == (late.rank, late.device))
+    gpu = _gpu_of(late, document)
     copy_ms = gpu.time_ns.copy_exposed / (gpu.steps or 1) / 1e6
     if late.reason == "more_copying":
         left = max(0, 1 - _excess_ms(late, "copy") / copy_ms)
         return Scale(lambda work: left if work.owner == "copy_exposed" else 1, [late.rank])
-    return _computing(1 - late.excess_ms[late.reason or ""] / _compute_ms(gpu), [late.rank])
-
-
-def _compute_ms(gpu: Gpu) -> float:
-    return (gpu.gpu_work_ms or 0) - gpu.time_ns.copy_exposed / (gpu.steps or 1) / 1e6
+    return _computing(1 - late.excess_ms[late.reason or ""] / compute_ms(gpu), [late.rank])
 
 
 def _computing(left: float, ranks: list[int]) -> Scale:
@@ -128,19 +130,18 @@ def _unexplained(document: Document) -> Iterator[Proposal]:
 def _heavy_stage(document: Document) -> Iterator[Proposal]:
     stages: defaultdict[int, list[Gpu]] = defaultdict(list)
     for gpu in document.gpus:
-        if gpu.stage is not None and _compute_ms(gpu) > 0:
+        if gpu.stage is not None and compute_ms(gpu) > 0:
             stages[gpu.stage].append(gpu)
     if len(stages) < 2:
         return
     # A stage is heavy only if even its quickest GPU is slow.
-    least_ms = {stage: min(map(_compute_ms, gpus)) for stage, gpus in stages.items()}
-    heavy = max(least_ms, key=least_ms.__getitem__)
+    quickest = {stage: min(gpus, key=compute_ms) for stage, gpus in stages.items()}
+    heavy = max(quickest, key=lambda stage: compute_ms(quickest[stage]))
+    least_ms = {s: compute_ms_beside(gpu, quickest[heavy], document) for s, gpu in quickest.items()}
     usual_ms = median(ms for stage, ms in least_ms.items() if stage != heavy)
     ranks = [gpu.rank for gpu in stages[heavy]]
     slow_gpus = {each.rank for each in document.stragglers if each.reason == "slower_kernels"}
     if least_ms[heavy] < _HEAVY * usual_ms or slow_gpus.issuperset(ranks):
-        return
-    if may_be_longer_capture(least_ms[heavy] - usual_ms, ranks, document):
         return
     is_last = heavy == max(stages) and not document.is_subset
     named = _listed(ranks)
@@ -154,7 +155,7 @@ def _heavy_stage(document: Document) -> Iterator[Proposal]:
         if is_last
         else f"Pipeline stage {heavy} has too much work",
         rows=_waiting_rows(document),
-        points=100 * (least_ms[heavy] - even_ms) / document.period_ms,
+        points=excess_points(least_ms[heavy] - even_ms, quickest[heavy], document),
         evidence=f"{who} for {figure(least_ms[heavy])} ms {per_period(document)} or more, "
         f"{least_ms[heavy] / usual_ms:.1f} times as long as the other stages'."
         + " It has no peer to show that the GPU itself is sound."
@@ -175,15 +176,14 @@ def _listed(ranks: list[int]) -> str:
 
 def _uneven_work(document: Document) -> Iterator[Proposal]:
     """Where the waiting could not be followed back, the GPUs' own times still differ."""
-    work_ms = [_compute_ms(gpu) for gpu in document.gpus]
+    busiest = max(document.gpus, key=compute_ms)
+    work_ms = [compute_ms_beside(gpu, busiest, document) for gpu in document.gpus]
     most_ms, usual_ms, even_ms = max(work_ms), median_low(work_ms), fmean(work_ms)
-    ranks = [gpu.rank for gpu in document.gpus if _compute_ms(gpu) > (most_ms + usual_ms) / 2]
+    ranks = [gpu.rank for gpu in document.gpus if compute_ms(gpu) > (most_ms + usual_ms) / 2]
     rows = [row for row in ("comm.unsplit", "comm.bubble") if document.points(row)]
-    points = 100 * (most_ms - even_ms) / document.period_ms
+    points = excess_points(most_ms - even_ms, busiest, document)
     explained = {each.rank for each in document.stragglers if each.reason in _FIXES}
     if most_ms <= _HEAVY * usual_ms or not explained.isdisjoint(ranks):
-        return
-    if may_be_longer_capture(most_ms - usual_ms, ranks, document):
         return
     if sum(map(document.points, rows)) < max(points, document.points("comm.wait")):
         return

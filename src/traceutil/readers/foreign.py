@@ -1,4 +1,4 @@
-"""Names other profilers' files and our own results, so that a refusal can say what to give instead."""
+"""Names files that are taken for traces, so that a refusal can say what to give instead."""
 
 import re
 from contextlib import closing, suppress

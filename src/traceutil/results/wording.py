@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from traceutil.results.document import Document, Kernel, Place, Straggler, Where
 from traceutil.results.hosts import is_host_bound
-from traceutil.results.windows import may_be_longer_capture
 
 _TITLES = {
     "useful": "Useful model FLOPs (MFU)",
@@ -100,9 +99,6 @@ def straggler_reason(straggler: Straggler, document: Document) -> str:
     """What the late rank did instead, against the ranks that waited for it."""
     prefix = _REASON_ROWS.get(straggler.reason or "")
     if straggler.reason is None:
-        largest_ms = max(straggler.excess_ms.values(), default=0)
-        if may_be_longer_capture(largest_ms, [straggler.rank], document):
-            return "its window is longer than another rank's, so their times do not show why"
         passed_on = ", so it may be passing on an untraced rank's delay" * document.is_subset
         return f"nothing in its own time explains why{passed_on}"
     excess = {

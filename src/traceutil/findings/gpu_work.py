@@ -1,0 +1,24 @@
+"""One GPU's work against another's, where their captures may differ in length."""
+
+from traceutil.results.document import Document, Gpu
+
+_LONGER = 1.05  # times another GPU's window
+
+
+def compute_ms(gpu: Gpu) -> float:
+    return (gpu.gpu_work_ms or 0) - gpu.time_ns.copy_exposed / (gpu.steps or 1) / 1e6
+
+
+def compute_ms_beside(gpu: Gpu, busiest: Gpu, document: Document) -> float:
+    """As if it had been captured for as long. See stretch in lib/time.sql."""
+    stretch = busiest.window_ns / gpu.window_ns
+    if document.window.source != "extent" or stretch <= _LONGER:
+        return compute_ms(gpu)
+    return min(compute_ms(gpu) * stretch, compute_ms(busiest))
+
+
+def excess_points(excess_ms: float, gpu: Gpu, document: Document) -> float:
+    """Of that GPU's own window, where it is longer than the mean."""
+    own_ms = gpu.window_ns / (gpu.steps or 1) / 1e6
+    is_longer = document.window.source == "extent" and own_ms > _LONGER * document.period_ms
+    return 100 * excess_ms / (own_ms if is_longer else document.period_ms)
