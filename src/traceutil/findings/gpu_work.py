@@ -5,8 +5,12 @@ from traceutil.results.document import Document, Gpu
 _LONGER = 1.05  # times another GPU's window
 
 
+def copy_ms(gpu: Gpu) -> float:
+    return gpu.time_ns.copy_exposed / (gpu.steps or 1) / 1e6
+
+
 def compute_ms(gpu: Gpu) -> float:
-    return (gpu.gpu_work_ms or 0) - gpu.time_ns.copy_exposed / (gpu.steps or 1) / 1e6
+    return (gpu.gpu_work_ms or 0) - copy_ms(gpu)
 
 
 def compute_ms_beside(gpu: Gpu, busiest: Gpu, document: Document) -> float:

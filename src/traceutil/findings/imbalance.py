@@ -7,7 +7,7 @@ from statistics import fmean, median, median_low
 from msgspec.structs import replace
 
 from traceutil.findings.evidence import duration, waiting_caused
-from traceutil.findings.gpu_work import compute_ms, compute_ms_beside, excess_points
+from traceutil.findings.gpu_work import compute_ms, compute_ms_beside, copy_ms, excess_points
 from traceutil.findings.proposal import Proposal, subtracting
 from traceutil.replay.changes import EvenData, Scale
 from traceutil.results.document import Document, Finding, Gpu, Straggler, is_under
@@ -79,9 +79,8 @@ def _gpu_of(late: Straggler, document: Document) -> Gpu:
 
 def _at_peers_pace(late: Straggler, document: Document) -> Scale:
     gpu = _gpu_of(late, document)
-    copy_ms = gpu.time_ns.copy_exposed / (gpu.steps or 1) / 1e6
     if late.reason == "more_copying":
-        left = max(0, 1 - _excess_ms(late, "copy") / copy_ms)
+        left = max(0, 1 - _excess_ms(late, "copy") / copy_ms(gpu))
         return Scale(lambda work: left if work.owner == "copy_exposed" else 1, [late.rank])
     return _computing(1 - late.excess_ms[late.reason or ""] / compute_ms(gpu), [late.rank])
 
