@@ -1,5 +1,5 @@
 -- Each GPU's window by owner, in exact nanoseconds.
--- Needs: job/gpus, job/stages, summary/hosts, summary/idle, summary/owners
+-- Needs: job/gpus, job/stages, summary/hosts, summary/idle, summary/loaders, summary/owners
 SELECT rank, device, name, host, launches_graphs, steps, window_ns, any_value(stage) AS stage,
     coalesce(sum(over_comm_ns), 0)::BIGINT AS comm_overlapped_ns,
     {
@@ -17,10 +17,12 @@ SELECT rank, device, name, host, launches_graphs, steps, window_ns, any_value(st
     any_value(blocked_ns) / coalesce(steps, 1) / 1e6 AS host_blocked_ms,
     any_value(queue_ns) / coalesce(steps, 1) / 1e6 AS host_queue_full_ms,
     any_value(lead_ns) / 1e6 AS host_lead_ms,
+    any_value(loader_ns) / steps / 1e6 AS loader_work_ms,
     any_value(COLUMNS(['memory_bytes', 'peak_allocated_bytes', 'peak_reserved_bytes']))
 FROM gpu
 LEFT JOIN gpu_stage USING (gpu_id)
 LEFT JOIN host_time USING (gpu_id)
+LEFT JOIN loader_time USING (gpu_id)
 LEFT JOIN owner_time USING (gpu_id)
 LEFT JOIN (SELECT gpu_id, sum(ns) AS idle_ns FROM idle_time GROUP BY ALL) USING (gpu_id)
 GROUP BY gpu_id, rank, device, name, host, launches_graphs, steps, window_ns

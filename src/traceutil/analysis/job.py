@@ -45,9 +45,10 @@ _ESSENTIALS = (
 )
 _DETAILS = (
     *("result/stragglers", "result/by_step", "result/by_rank", "result/by_phase", "result/by_code"),
-    *("result/idle", "result/collectives", "result/collective_sites"),
+    *("result/collectives", "result/collective_sites"),
     *("result/overlap", "result/metrics", "result/timelines"),
 )
+_REPLAY = ("result/idle", *GRAPH_FILES)
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def analyse_job(
     late: Sequence[LateStart],
 ) -> Measured:
     """Starts from the summary tables if they are there. `notes` are about the inputs as a whole."""
-    goals = [*_ESSENTIALS, *_DETAILS * wanted.details, *GRAPH_FILES * wanted.replays, *wanted.files]
+    goals = [*_ESSENTIALS, *_DETAILS * wanted.details, *_REPLAY * wanted.replays, *wanted.files]
     build = plan(con, settings, goals, late)
     with build.working_ahead():
         known = completed(build, settings, model)
@@ -105,6 +106,8 @@ def analyse_job(
             said = [*(note.message for note in known.notes), str(error)]
             raise InputError(" ".join(said)) from None
         document = _essentials(build, job, count)
+        if wanted.replays:
+            document = replace(document, idle=build.fetch("result/idle", doc.IdleEvidence))
         if wanted.details:
             document = _with_details(document, build, settings, job)
         graph = (
@@ -207,7 +210,6 @@ def _with_details(
         by_step=build.fetch("result/by_step", doc.SubLedger),
         by_rank=build.fetch("result/by_rank", doc.SubLedger),
         by_phase=build.fetch("result/by_phase", doc.SubLedger),
-        idle=build.fetch("result/idle", doc.IdleEvidence),
         collectives=build.fetch("result/collectives", doc.Collective),
         overlap=next(iter(build.fetch("result/overlap", doc.Overlap)), None),
         gpu_metrics={row.name: row.value for row in build.fetch("result/metrics", _Metric)},

@@ -34,6 +34,7 @@ def answer(question: Question, document: Document, predictor: Predictor) -> Answ
     saved_ms = subtracted_ms(change, graph, document)
     before_ms, after_ms = predictor.step_ms, predictor.after_ms(change, saved_ms)
     frees_loader = any(each.sort == "loader" and each.factor > 1 for each in question.speedups)
+    is_bound = frees_loader or predictor.may_stop_at_loader(change, after_ms)
     mfu = Mfus(predictor.mfu_at(before_ms), predictor.mfu_at(after_ms))
     return Answer(
         changes=[
@@ -47,7 +48,7 @@ def answer(question: Question, document: Document, predictor: Predictor) -> Answ
             max(0, document.period_ms - saved_ms),
         ),
         mfu=mfu,
-        basis="at_best" if predictor.declined or frees_loader else "replay",
+        basis="at_best" if predictor.declined or is_bound else "replay",
         limit=predictor.limit(change),
         replay_error_percent=predictor.error_percent,
         replay=replay_basis(predictor),

@@ -10,7 +10,8 @@ from traceutil.findings.memory import are_dali_copies
 from traceutil.findings.places import located
 from traceutil.findings.proposal import Proposal, subtracting
 from traceutil.replay.changes import DropSyncs, ScaleGaps, ScaleHost
-from traceutil.replay.graph import ORDINARY
+from traceutil.replay.graph import LOADER, ORDINARY
+from traceutil.replay.loader import loader_floor_ms
 from traceutil.results.document import Document, Finding, IdleEvidence
 from traceutil.results.hosts import HOST_STANDS_OUT, is_host_bound, timed_hosts
 from traceutil.results.start_up import fix_unless_start_up
@@ -30,6 +31,7 @@ _TITLES = {
     "idle.compile": "Kernels are compiled or loaded inside the window",
 }
 _STALLS = [row for row in _TITLES if row not in ("idle.launch_bound", "idle.host_sync")]
+_DALI_CPU_FIX = "Give DALI's CPU stage more threads, or less work a sample."
 _FIXES = {
     "idle.host_optimizer": "Keep the optimizer's state on the GPU if memory allows (shard it, or "
     "use 8-bit states). Otherwise use a fused CPU optimizer, and overlap it with backward.",
@@ -47,6 +49,9 @@ _FIXES = {
 def proposals(document: Document) -> Iterator[Proposal]:
     for row in _TITLES:
         evidence = [each for each in document.idle if each.id == row]
+        if row == "idle.data_loading" and _loader_keeps_up(document):
+            yield _outrun_loader(document)
+            continue
         # Any other fix may leave the host as the limit.
         if not evidence and (row != "idle.launch_bound" or not timed_hosts(document)):
             continue
@@ -80,12 +85,39 @@ def _own_wait(row: str, evidence: list[IdleEvidence], document: Document) -> Fin
     )
 
 
+def _loader_keeps_up(document: Document) -> bool:
+    is_awaited = document.points("idle.data_loading") >= _MENTIONED_POINTS
+    return loader_floor_ms(document) > 0 and not is_awaited
+
+
+def _outrun_loader(document: Document) -> Proposal:
+    finding = Finding(
+        id="idle.data_loading",
+        title="The loader cannot feed a much faster step",
+        rows=["idle.data_loading"],
+        points=document.points("idle.data_loading"),
+        evidence=f"The GPU hardly waits for it now. {_loaders_work(document)}",
+        fix=_DALI_CPU_FIX,
+        assumption="if it keeps up",
+    )
+    return Proposal(finding, (ScaleHost(0, [LOADER]),), is_bound=True)
+
+
+def _loaders_work(document: Document) -> str:
+    return (
+        f"DALI's CPU operators work for {figure(loader_floor_ms(document))} ms a step, so steps "
+        "cannot average less."
+    )
+
+
 def _loading(finding: Finding, document: Document) -> Proposal:
+    if loader_floor_ms(document):
+        finding = replace(finding, evidence=f"{finding.evidence} {_loaders_work(document)}")
     # The graph holds DALI's copies only as a part of the wait, so they go with it.
     if are_dali_copies(document):
         finding = replace(finding, assumption=f"{finding.assumption}, and DALI's copies are hidden")
-    # How fast a loader can go at most does not show while it runs in the background.
-    return Proposal(finding, (ScaleHost(0, ["data_loading"]),), is_bound=True)
+    # How fast the loader would go after its fix is unknown.
+    return Proposal(finding, (ScaleHost(0, [LOADER]),), is_bound=True)
 
 
 def _launching(finding: Finding, document: Document) -> Proposal:

@@ -43,7 +43,7 @@ def shortening(
 
 def subtracting(finding: Finding, document: Document, change: Change = ()) -> Proposal:
     """For a loss that the graph does not hold."""
-    # The effects on GPU work stay, since that work counts towards the step's floor.
-    work = tuple(effect for effect in change if isinstance(effect, Scale))
-    saving = Subtract(finding.points / 100 * document.period_ms, is_gpu_work=bool(work))
-    return Proposal(finding, (*work, saving), is_bound=True)
+    # The effects stay, since the work that they change counts towards the step's floor.
+    is_gpu_work = any(isinstance(effect, Scale) for effect in change)
+    saving = Subtract(finding.points / 100 * document.period_ms, is_gpu_work)
+    return Proposal(finding, (*change, saving), is_bound=True)

@@ -9,6 +9,7 @@ from traceutil.findings import communication, host, imbalance, matmuls, memory
 from traceutil.findings.open_losses import open_losses
 from traceutil.findings.proposal import Proposal, subtracting
 from traceutil.replay.changes import Change, Subtract
+from traceutil.replay.loader import loader_floor_ms
 from traceutil.replay.predictor import Predictor
 from traceutil.results.document import Document, Finding, OpenLoss, PlanStep
 from traceutil.results.hosts import host_limits
@@ -17,6 +18,7 @@ from traceutil.settings.declared import Settings
 _WORTHWHILE = 0.01  # of the step
 _NEGLIGIBLE_POINTS = 0.25
 _MOST_PLAN_STEPS = 6
+_LOADER = "idle.data_loading"
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Advice:
 
 def advise(document: Document, settings: Settings, predictor: Predictor) -> Advice:
     predictor = predictor.held_to(memory.link_points(document) / 100 * document.period_ms)
+    # The host or the loader may be next in line without a point to its name.
+    next_in_line = ["idle.launch_bound", *[_LOADER] * (loader_floor_ms(document) > 0)]
     proposals = [
         _replayable(each, document, predictor)
         for each in (
@@ -37,8 +41,7 @@ def advise(document: Document, settings: Settings, predictor: Predictor) -> Advi
             *matmuls.proposals(document),
             *memory.proposals(document),
         )
-        # The host may be next in line without a point to its name.
-        if each.finding.points >= _NEGLIGIBLE_POINTS or each.finding.id == "idle.launch_bound"
+        if each.finding.points >= _NEGLIGIBLE_POINTS or each.finding.id in next_in_line
     ]
     alone_ms = {each.finding.id: _alone_ms(each, proposals, predictor) for each in proposals}
     plan = list(_plan(proposals, alone_ms, document, predictor))
@@ -74,10 +77,13 @@ def _replayable(proposal: Proposal, document: Document, predictor: Predictor) ->
     return subtracting(proposal.finding, document, proposal.change)
 
 
+def _change(proposals: Sequence[Proposal]) -> Change:
+    return tuple(effect for each in proposals for effect in each.change)
+
+
 def _after_ms(proposals: Sequence[Proposal], predictor: Predictor) -> float:
-    change: Change = tuple(effect for each in proposals for effect in each.change)
     points = sum(each.finding.points for each in proposals)
-    return predictor.after_ms(change, points / 100 * predictor.step_ms)
+    return predictor.after_ms(_change(proposals), points / 100 * predictor.step_ms)
 
 
 def _alone_ms(proposal: Proposal, proposals: Sequence[Proposal], predictor: Predictor) -> float:
@@ -89,15 +95,24 @@ def _alone_ms(proposal: Proposal, proposals: Sequence[Proposal], predictor: Pred
     return after_ms
 
 
-def _place(proposal: Proposal, after_ms: dict[str, float], step_ms: float) -> tuple[float, bool]:
-    """Sorts the best gain first, but after any worthwhile fix that it follows."""
+def _place(proposal: Proposal, after_ms: dict[str, float], step_ms: float) -> tuple[float, ...]:
+    """Sorts the best gain first, but after any worthwhile fix that it follows.
+
+    Of fixes that stop at the same floor, the one for the largest loss comes first.
+    """
     earlier = [after_ms[name] for name in proposal.follows if name in after_ms]
     worthwhile = [ms for ms in earlier if step_ms - ms >= _WORTHWHILE * step_ms]
-    return round(max([after_ms[proposal.finding.id], *worthwhile]), 6), bool(worthwhile)
+    reached_ms = round(max([after_ms[proposal.finding.id], *worthwhile]), 6)
+    return reached_ms, bool(worthwhile), -proposal.finding.points
 
 
-def _basis(proposals: Sequence[Proposal], predictor: Predictor) -> str:
-    return "at_best" if predictor.declined or any(each.is_bound for each in proposals) else "replay"
+def _basis(proposals: Sequence[Proposal], after_ms: float, predictor: Predictor) -> str:
+    is_bound = (
+        predictor.declined
+        or any(each.is_bound for each in proposals)
+        or predictor.may_stop_at_loader(_change(proposals), after_ms)
+    )
+    return "at_best" if is_bound else "replay"
 
 
 def _plan(
@@ -112,14 +127,30 @@ def _plan(
             after_ms = {name: _after_ms([*done, each], predictor) for name, each in left.items()}
         best = min(left, key=lambda name: _place(left[name], after_ms, step_ms))
         if step_ms - after_ms[best] < _WORTHWHILE * predictor.step_ms or after_ms[best] <= 0:
-            return
+            if not _loader_masks_a_gain(done, left, step_ms, predictor):
+                return
+            best = _LOADER
         done.append(left.pop(best))
         if done[-1].hides:
             for each in communication.proposals(document, done):
                 if each.finding.id in left:
                     left[each.finding.id] = _replayable(each, document, predictor)
         step_ms = after_ms[best]
-        yield PlanStep(best, step_ms, predictor.mfu_at(step_ms), _basis(done, predictor))
+        yield PlanStep(best, step_ms, predictor.mfu_at(step_ms), _basis(done, step_ms, predictor))
+
+
+def _loader_masks_a_gain(
+    done: list[Proposal], left: dict[str, Proposal], step_ms: float, predictor: Predictor
+) -> bool:
+    """Where the loader only just keeps up, neither its fix nor another gains without the other."""
+    wanted_ms = step_ms - _WORTHWHILE * predictor.step_ms
+    if _LOADER not in left or not predictor.stops_at_loader(_change(done), wanted_ms):
+        return False
+    return len(done) + 2 <= _MOST_PLAN_STEPS and any(
+        _after_ms([*done, left[_LOADER], each], predictor) <= wanted_ms
+        for name, each in left.items()
+        if name != _LOADER
+    )
 
 
 def _with_gain(
@@ -133,14 +164,18 @@ def _with_gain(
         row.startswith(("idle", "comm")) for row in proposal.finding.rows
     ):
         evidence = f"As traced, {evidence[0].lower()}{evidence[1:]}"
-    is_floored = predictor.stops_at_host(proposal.change, after_ms)
+    limit = None
+    if predictor.stops_at_loader(proposal.change, after_ms):
+        limit = "loader"
+    elif predictor.stops_at_host(proposal.change, after_ms) or host_limits(after_ms, fast_after_ms):
+        limit = "host"
     return replace(
         proposal.finding,
         evidence=evidence,
         points=max(0, 100 * (1 - after_ms / predictor.step_ms)),
         step_ms_after=after_ms,
         mfu_after=predictor.mfu_at(after_ms),
-        basis=_basis([proposal], predictor),
+        basis=_basis([proposal], after_ms, predictor),
         step_ms_after_fast_host=fast_after_ms,
-        limit="host" if is_floored or host_limits(after_ms, fast_after_ms) else None,
+        limit=limit,
     )

@@ -10,6 +10,7 @@ import numpy as np
 from traceutil.replay.changes import Change, Changer, Scale, ScaleHost, Subtract
 from traceutil.replay.graph import LOADER, ORDINARY, Floats, Graph
 from traceutil.replay.left_out import LeftOut
+from traceutil.replay.loader import background_wait_points, loader_floor_ms
 from traceutil.replay.network import Durations, Network
 from traceutil.results.document import Document
 
@@ -68,7 +69,7 @@ class Predictor:
         """`subtracted_ms` is the ledger's saving, which serves if the replay is declined."""
         if self.declined:
             floor = min(self.step_ms, self._floor_ms(change))
-            return max(self.step_ms - subtracted_ms, floor, self._least_ms)
+            return max(self.step_ms - subtracted_ms, floor, self._least_ms, self._loader_ms(change))
         return self._predicted_ms(change)
 
     def fast_host_ms(self, change: Change) -> float | None:
@@ -78,10 +79,21 @@ class Predictor:
         """Whether the host's work is what holds a bound from the ledger at `after_ms`."""
         return bool(self.declined) and after_ms <= self._host_floor_ms(change)
 
+    def stops_at_loader(self, change: Change, after_ms: float) -> bool:
+        """Whether a background loader's own work is what holds the step at `after_ms`."""
+        return 0 < after_ms <= self._loader_ms(change)
+
+    def may_stop_at_loader(self, change: Change, after_ms: float) -> bool:
+        """Whether a gain is only a bound, since a background loader may not keep that pace."""
+        is_awaited = background_wait_points(self._document) >= 100 * USUAL_ERROR
+        return after_ms <= self.step_ms and (is_awaited or self.stops_at_loader(change, after_ms))
+
     def limit(self, change: Change) -> str | None:
         """What gains most from being a little faster, after the change."""
         if self.declined:
             return None
+        if self._loader_ms(change) and self.stops_at_loader(change, self._predicted_ms(change)):
+            return "loader"
         return min(_NUDGES, key=lambda name: self._replayed_ms(self._base + change + _NUDGES[name]))
 
     def mfu_at(self, step_ms: float) -> float | None:
@@ -156,7 +168,12 @@ class Predictor:
         if not self._replays_whole_window():
             # Where a sample of the steps runs a little long, so does its floor.
             floor *= min(1, self.step_ms / self._base_ms)
-        return max(predicted, min(floor, self.step_ms), self._least_ms)
+        return max(predicted, min(floor, self.step_ms), self._least_ms, self._loader_ms(change))
+
+    def _loader_ms(self, change: Change) -> float:
+        """In a logged step that is shorter than the traced one, the loader keeps its share."""
+        share = min(1, self.step_ms / self._document.period_ms)
+        return loader_floor_ms(self._document, change) * share
 
     def _subtracted_ms(self, change: Change) -> float:
         """A loader's GPU work is part of the wait for it, so the two are not saved twice."""

@@ -32,10 +32,10 @@ def gain(finding: Finding, document: Document) -> str:
     text += f", {finding.assumption}"
     if _hides_other_waits(finding, before_ms - after_ms, document):
         text += ". The gain exceeds that idle time: a host that runs ahead hides other waits too"
-    if finding.limit == "host":
-        when = "For now the host limits" if has_no_gain else "The host then limits"
+    if who := finding.limit:
+        when = f"For now the {who} limits" if has_no_gain else f"The {who} then limits"
         text += f". {when} the {'step' if document.window.steps else 'window'}"
-        if not document.logged and finding.step_ms_after_fast_host is not None:
+        if who == "host" and not document.logged and finding.step_ms_after_fast_host is not None:
             text += f": with one twice as fast, {figure(finding.step_ms_after_fast_host)} ms"
     elif not has_no_gain:
         planned_ms = _plan_gains_ms(document).get(finding.id, 0)

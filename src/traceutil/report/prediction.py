@@ -70,7 +70,12 @@ def _notes(answer: Answer, document: Document) -> Iterator[str]:
     if not document.logged and fast_ms is not None and host_limits(times.after, fast_ms):
         yield f"With a host twice as fast, {figure(fast_ms)} ms. {ask_for_log(document)}"
     if answer.basis == "at_best" and not answer.replay.declined:
-        yield "A trace does not show how fast a background loader can go."
+        loader_ms = max(gpu.loader_work_ms or 0 for gpu in document.gpus)
+        yield (
+            f"As traced, it works {figure(loader_ms)} ms a step. Slow batches can add to that."
+            if answer.limit == "loader" and loader_ms
+            else "A background loader may not keep that pace, and the GPU would then wait for it."
+        )
     if document.logged:
         yield (
             "This is the traced run: without a replay, the logged time cannot be used."

@@ -105,6 +105,7 @@ class Gpu(Record, frozen=True):
     peak_allocated_bytes: int | None = None
     peak_reserved_bytes: int | None = None
     stage: int | None = None
+    loader_work_ms: float | None = None
 
 
 class SubLedger(Record, frozen=True):

@@ -1,0 +1,146 @@
+"""A loader that works beside the step sets a pace, which no other fix can beat."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+from msgspec.structs import replace
+
+import traceutil
+from fixtures.training import training_run
+from tests.analysis.helpers import MS
+from tests.replay.helpers import after, loop
+from traceutil.replay.changes import ScaleHost
+from traceutil.replay.graph import LOADER
+from traceutil.replay.loader import loader_floor_ms
+from traceutil.report.advice import gain
+
+DALI_OPERATOR = "[DALI][CPU op] decode"
+FP32_GEMM = "ampere_sgemm_128x128_nn"
+WORKERS = "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"
+NO_WORKERS = "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"
+
+
+def steps_of_10_ms(**changes):
+    return loop(kernels=5, kernel_us=2000, host_us=5, sync="cudaDeviceSynchronize", **changes)
+
+
+def markers(process):
+    return [each for each in process.ranges if each.name.startswith("step")]
+
+
+def beside_a_loader(*work_ms, range_name=DALI_OPERATOR, **changes):
+    """Each figure is the work of one thread in every step."""
+    timeline = steps_of_10_ms(**changes)
+    [process] = timeline.processes
+    for step in markers(process):
+        for thread, ms in enumerate(work_ms, 9):
+            process.range(range_name, step.start_ns, step.start_ns + int(ms * MS), thread=thread)
+    return timeline
+
+
+def test_no_speedup_passes_the_busiest_loader_thread(write, replayed, profiler):
+    document, predictor = replayed(write(beside_a_loader(7, 3), profiler))
+    assert document.gpus[0].loader_work_ms == pytest.approx(7, rel=0.01)
+    expected = {
+        ("compute=1.25",): 8,
+        ("compute=2",): 7,
+        ("compute=2", "host=inf"): 7,
+        ("compute=2", "loader=2"): 5,
+        ("compute=10", "loader=2"): 3.5,
+        ("loader=0.5",): 14,
+    }
+    found = {speedups: after(document, predictor, *speedups) for speedups in expected}
+    assert found == pytest.approx(expected, rel=0.01)
+
+
+def test_ranks_that_communicate_go_at_the_slowest_loaders_pace(write, replayed):
+    document, _ = replayed(write(training_run(ranks=2).timeline))
+    gpus = [replace(gpu, loader_work_ms=ms) for gpu, ms in zip(document.gpus, (1, 3), strict=True)]
+    document = replace(document, gpus=gpus)
+    changes = [(), (ScaleHost(0.5, [LOADER], [0]),), (ScaleHost(0.5, [LOADER], [1]),)]
+    assert [loader_floor_ms(document, each) for each in changes] == [3, 3, 1.5]
+
+
+def test_whatif_names_the_loader_and_gives_a_bound(write):
+    paths = write(beside_a_loader(7))
+    held, free = (traceutil.whatif(paths, f"compute={each}").to_dict() for each in (2, 1.25))
+    assert (held["limit"], held["basis"]) == ("loader", "at_best")
+    assert (free["limit"], free["basis"]) == ("gpu", "replay")
+
+
+def test_a_range_that_may_be_waiting_sets_no_pace(write, replayed):
+    document, predictor = replayed(write(beside_a_loader(9, range_name="[DALI][Executor] RunCPU")))
+    assert document.gpus[0].loader_work_ms is None
+    assert after(document, predictor, "compute=2") == pytest.approx(5, rel=0.01)
+
+
+def test_a_window_without_steps_sets_no_pace(write, replayed):
+    document, _ = replayed(write(beside_a_loader(7)), window="all")
+    assert document.gpus[0].loader_work_ms is None
+
+
+def test_the_loader_keeps_its_share_of_a_shorter_logged_step(write, replayed):
+    document, predictor = replayed(write(beside_a_loader(7)), logged_step_ms=8)
+    assert after(document, predictor, "compute=inf") == pytest.approx(5.6, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("work_ms", "order"),
+    [
+        (7, ["precision.gemm", "idle.data_loading"]),
+        (9.98, ["idle.data_loading", "precision.gemm"]),
+        (0.1, ["precision.gemm"]),
+    ],
+)
+def test_the_plan_turns_to_the_loader_when_it_would_limit(write, replayed, work_ms, order):
+    document, _ = replayed(write(beside_a_loader(work_ms, name=FP32_GEMM)))
+    planned = [step for step in document.plan if step.finding != "idle.launch_bound"]
+    assert [step.finding for step in planned][:2] == order
+    # An H100 has 66.9 TFLOP/s in fp32, and 989.4 in bf16.
+    assert planned[len(order) - 1].step_ms == pytest.approx(10 * 66.9 / 989.4, abs=0.05)
+
+
+@pytest.mark.parametrize(("name", "basis"), [(WORKERS, "at_best"), (NO_WORKERS, "replay")])
+def test_waiting_for_workers_makes_every_other_gain_a_bound(write, name, basis):
+    timeline = steps_of_10_ms(tail_us=5000)
+    [process] = timeline.processes
+    for step in markers(process):
+        process.range(name, step.end_ns - 5 * MS, step.end_ns)
+    paths = write(timeline)
+    faster, slower = (traceutil.whatif(paths, f"compute={each}") for each in (2, 0.5))
+    assert (faster.to_dict()["basis"], slower.to_dict()["basis"]) == (basis, "replay")
+    assert ("may not keep that pace" in faster.render()) == (basis == "at_best")
+
+
+def batch_ms(path):
+    """The mean time in the training pipeline's CPU operators, from the export alone."""
+    with closing(sqlite3.connect(f"file:{path}?immutable=1", uri=True)) as export:
+        return export.execute(
+            """
+            SELECT sum((end - start) * (name LIKE '[DALI][CPU op]%')) / 1e6
+                / sum(name = '[DALI][Executor] RunCPU')
+            FROM (
+                SELECT *, coalesce(text, value) AS name
+                FROM NVTX_EVENTS LEFT JOIN StringIds ON id = textId
+            )
+            GROUP BY globalTid ORDER BY sum(name = '[DALI][Executor] RunCPU') DESC
+            """
+        ).fetchone()[0]
+
+
+def test_the_unets_next_limit_is_foreseen(traces, replayed):
+    # With autocast its authors measured 151 ms, and DALI's CPU stage had become the limit.
+    path = traces / "nsys/unet3d_a100_dali_tf32.sqlite"
+    document, _ = replayed([path])
+    assert [step.finding for step in document.plan[:2]] == ["precision.conv", "idle.data_loading"]
+    assert document.plan[0].step_ms == pytest.approx(batch_ms(path), rel=0.02)
+    assert gain(document.findings[0], document).endswith("The loader then limits the step")
+
+
+def test_no_other_fix_passes_the_loader_that_the_unet_waits_for(traces, replayed):
+    path = traces / "nsys/unet3d_a100_dali_amp.sqlite"
+    document, _ = replayed([path])
+    others = [each for each in document.findings if each.id != "idle.data_loading"]
+    assert {each.basis for each in others} == {"at_best"}
+    assert min(each.step_ms_after for each in others) == pytest.approx(batch_ms(path), rel=0.02)
