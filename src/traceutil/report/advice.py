@@ -121,7 +121,8 @@ def plan_notes(document: Document) -> Iterator[str]:
         else:
             yield "No known fix gains 1% or more: this run is well tuned."
         return
-    yield basis_text(replay)
+    # The replay's accuracy alone would read as that of the gains.
+    yield "Gains hold if each fix does as assumed. " * (not replay.declined) + basis_text(replay)
     yield from _start_up_note(document)
     if replay.declined:
         return
@@ -150,9 +151,7 @@ def _start_up_note(document: Document) -> Iterator[str]:
 def basis_text(replay: Replay) -> str:
     if replay.declined:
         return f"No prediction, only a bound from the ledger, since {replay.declined}."
-    return (
-        f"From a replay that matches the trace within {max(replay.error_percent or 0, 0.1):.1f}%."
-    )
+    return f"The replay is within {max(replay.error_percent or 0, 0.1):.1f}% of the trace."
 
 
 def ask_for_log(document: Document) -> str:
