@@ -148,6 +148,17 @@ def test_gaps_around_graphs_are_not_first_blamed_on_a_shared_gpu(real):
     assert findings.fix["idle.dependency"].startswith("This may be no loss")
 
 
+def test_work_that_may_be_unrecorded_is_not_ruled_out_by_a_bound(real):
+    result = real("pipelined_a100_rank_of_16.json.gz")
+    gaps = result.ledger.set_index("id").points["idle.dependency"]
+    assert gaps > 50
+    most = result.to_dict()["mfu_ceiling"] + gaps
+    assert result.mfu_bounds[1] == pytest.approx(most)
+    assert re.search(rf"GPU busy 35% or more .* at most {most:.1f}%", result.render())
+    with pytest.raises(traceutil.InputError, match="did not record all the kernels"):
+        real("pipelined_a100_rank_of_16.json.gz", flops_per_step=80e12)
+
+
 def test_exposed_is_one_figure(real):
     result = real("nanogpt_h100_8rank")
     exposed_ms = result.collectives.set_index("kind").exposed_ms["all_gather"]

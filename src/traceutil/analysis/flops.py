@@ -161,6 +161,8 @@ def _check_fit(totals: _Totals, share_by: str | None, job: JobGpus, settings: Se
             "the count includes masked scores or a backward pass that never ran "
             "(--convention, --forward-only)",
         ]
+        if any(gpu.launches_graphs for gpu in job.gpus):
+            causes.append("an old profiler did not record all the kernels of the run's graphs")
     raise InputError(
         f"That FLOP count cannot fit: it means an MFU of {wanted:.1f}%, and the time in matmuls "
         f"allows {ceiling:.1f}% at most. Likely causes: {'; '.join(causes)}."
@@ -177,8 +179,8 @@ def _shape_warnings(shapes: _Shapes) -> Iterator[Notice]:
     if shapes.caveats:
         yield Notice(
             "flops_estimated",
-            f"FLOPs from shapes are estimates for {shapes.estimated:.0%} of the matmul time: "
-            f"{'; '.join(shapes.caveats)}.",
+            f"FLOPs from shapes are estimates for {shapes.estimated:.0%} of the matmul time "
+            f"({'; '.join(shapes.caveats)}).",
         )
     if shapes.bounded:
         most = f"{shapes.bounded / 1e12:.3g} TFLOP in the window"

@@ -32,6 +32,7 @@ class SeenGpu(Struct, frozen=True):
     device: TracedGpu
     clock_mhz: float | None
     communicates: bool
+    launches_graphs: bool
 
 
 @dataclass(frozen=True)

@@ -37,13 +37,12 @@ def job_warnings(document: doc.Document, settings: Settings, job: JobGpus) -> It
             f"This is a subset of the job: {len(job.gpus)} of {job_size(document)} GPUs. Waiting "
             "for the others cannot be told from transfer, nor a straggler among them be seen.",
         )
-    waiting = document.points("idle.dependency")
-    if waiting >= 2 and any(gpu.launches_graphs for gpu in document.gpus):
+    if waiting := document.unseen_work_points:
         yield doc.Notice(
             "graphs_unrecorded",
             "The run launches graphs, whose kernels old profilers do not record. "
             f"The {waiting:.1f} points of idle.dependency may be their work, "
-            "which would put busy time and MFU above every figure here.",
+            "which would raise the busy time and the MFU.",
         )
     if (unclassified := document.points("other_compute.unclassified")) >= 2:
         yield doc.Notice(

@@ -168,14 +168,16 @@ def _late_starts(document: Document) -> Iterator[Proposal]:
         "stream may wait for another GPU, a host callback or work that was not recorded. On "
         "Windows, the driver may also hold launches back."
     )
+    title = "Kernels are launched in time, but start late"
     if any(gpu.launches_graphs for gpu in document.gpus):
+        title = "Kernels start late, or graphs' work is unrecorded"
         fix = (
             "This may be no loss, but the work of graphs whose kernels were not recorded. Capture "
             f"again with a recent profiler. Should it remain: {fix[0].lower()}{fix[1:]}"
         )
     finding = Finding(
         id=row,
-        title="Kernels are launched in time, but start late",
+        title=title,
         rows=[row],
         points=document.points(row),
         evidence=f"{_idle_for(document.points(row), document)} while they wait, and the trace does "

@@ -51,7 +51,7 @@ def mfu_text(document: Document) -> str:
 
 def ceiling_text(document: Document) -> str | None:
     """None where a faster precision lifts it past the peak, so that it says nothing."""
-    return f"at most {percent(document.mfu_ceiling)}" if document.mfu_ceiling < 100.05 else None
+    return f"at most {percent(document.most_mfu)}" if document.most_mfu < 100.05 else None
 
 
 def percent(value: float) -> str:
@@ -65,7 +65,11 @@ def headline(document: Document) -> str:
     mfu = mfu_text(document)
     if document.mfu is not None and document.flops.is_lower_bound and ceiling_text(document):
         mfu += f", {ceiling_text(document)}"
-    return f"GPU busy {document.busy_percent:.0f}%  →  {in_matmuls}  →  {mfu}"
+    return f"GPU busy {busy_text(document)}  →  {in_matmuls}  →  {mfu}"
+
+
+def busy_text(document: Document) -> str:
+    return f"{document.busy_percent:.0f}%{' or more' * (document.unseen_work_points > 0)}"
 
 
 def basis(document: Document) -> Iterator[str]:

@@ -10,6 +10,7 @@ from traceutil.results.timeline import Timeline
 
 SCHEMA_VERSION = 1
 CODE_VIEWS = ("module", "source", "range", "operator")
+_LEAST_UNSEEN_POINTS = 2
 TAIL_KEY = "(smaller ones)"
 
 
@@ -361,12 +362,24 @@ class Document(Record, frozen=True, kw_only=True):
         return None if self.flops.is_lower_bound else self.mfu
 
     @property
+    def unseen_work_points(self) -> float:
+        """Idle time that may be the work of graphs, whose kernels old profilers do not record."""
+        waiting = self.points("idle.dependency")
+        launches_graphs = any(gpu.launches_graphs for gpu in self.gpus)
+        return waiting if launches_graphs and waiting >= _LEAST_UNSEEN_POINTS else 0
+
+    @property
+    def most_mfu(self) -> float:
+        """The ceiling, if all unseen work were matmuls."""
+        return self.mfu_ceiling + self.unseen_work_points
+
+    @property
     def mfu_bounds(self) -> tuple[float, float | None]:
         """The least and the most that MFU can be. Without a peak there is no most."""
         if self.exact_mfu is not None:
             return self.exact_mfu, self.exact_mfu
         least = self.mfu or 0.0
-        return least, max(least, self.mfu_ceiling) if self.hardware.peak_tflops else None
+        return least, max(least, self.most_mfu) if self.hardware.peak_tflops else None
 
     @property
     def period_ms(self) -> float:

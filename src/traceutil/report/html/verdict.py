@@ -48,7 +48,7 @@ def time_text(document: Document) -> str:
     graphs = _graph_points(document)
     kinds = "matmuls or CUDA graphs" if graphs >= 0.5 else "matmuls"
     return (
-        f"The GPU is busy {document.busy_percent:.0f}% of the time, and in {kinds} "
+        f"The GPU is busy {summary.busy_text(document)} of the time, and in {kinds} "
         f"{document.matmul_percent + graphs:.0f}%."
     )
 

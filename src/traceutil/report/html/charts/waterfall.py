@@ -45,7 +45,7 @@ def waterfall(document: Document) -> Waterfall:
     label = "MFU" + " at least" * document.flops.is_lower_bound
     if document.mfu is None:
         # Matmuls in a faster precision keep their measured time, which MFU may exceed.
-        label = "MFU at most" if document.mfu_ceiling <= left + 0.05 else "May be useful"
+        label = "MFU at most" if document.most_mfu <= left + 0.05 else "May be useful"
     bars = [
         Bar("Peak", "total", 0, 100, "100%", is_total=True),
         *cascade(100, ((name, top, -lost, f"{-lost:+.1f}") for name, top, lost in _losses(losses))),
