@@ -144,3 +144,8 @@ def test_no_other_fix_passes_the_loader_that_the_unet_waits_for(traces, replayed
     others = [each for each in document.findings if each.id != "idle.data_loading"]
     assert {each.basis for each in others} == {"at_best"}
     assert min(each.step_ms_after for each in others) == pytest.approx(batch_ms(path), rel=0.02)
+
+
+def test_a_run_that_waits_for_its_workers_is_promised_no_gain_elsewhere(traces, nsys):
+    answer = traceutil.whatif(traces / "nsys/mnist_a100_gpu_metrics.nsys-rep", "host=2").to_dict()
+    assert (answer["basis"], answer["limit"]) == ("at_best", "loader")
