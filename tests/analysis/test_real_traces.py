@@ -126,7 +126,18 @@ def test_nothing_is_said_that_the_trace_contradicts(real, name, untrue):
 
 def test_a_change_outside_both_passes_is_not_split_by_pass(real):
     change = traceutil.diff(*(real(f"resnet50_v100_workers{n}_2021.json.gz") for n in (0, 4)))
-    assert re.search(r"__next__ got [\d.]+ ms faster\.", " ".join(change.render().split()))
+    # The loader without workers did not get faster: the other run has none.
+    text = " ".join(change.render().split())
+    assert re.search(r"SingleProcess\S+__next__ has its [\d.]+ ms only in BEFORE\.", text)
+
+
+def test_copies_that_only_lost_their_cover_are_not_taken_for_more_copying(real):
+    change = traceutil.diff(*(real(f"unet3d_a100_dali_{each}.sqlite") for each in ("tf32", "amp")))
+    said = change.causes.set_index("id").explanation["copy.h2d"]
+    assert said.endswith("less of that is hidden under other work.")
+    # Both exports copy 645.7 MB to the GPU a step, in these times.
+    times = re.search(r"ran for ([\d.]+) ms in all and now run for ([\d.]+),", said).groups()
+    assert list(map(float, times)) == pytest.approx([26.4, 24.8], rel=0.05)
 
 
 def test_copies_that_outlast_all_compute_are_not_promised_to_overlap(real):

@@ -90,8 +90,23 @@ def _what_happened(old: list[Kernel], new: list[Kernel], before: Document, after
         return _Why(_turnover(gone, added))
     if delta and (calls(new) / (calls(old) or 1) - 1) * owned_ms(old) / delta >= 0.5:
         return _Why(counts)
+    if overlap := _only_overlap(old, new):
+        return _Why(overlap, "overlap")
     pace = "longer" if delta > 0 else "less time"
     return _Why(f"mostly the same kernels, which take {pace}{_on_shapes(old, new)}")
+
+
+def _only_overlap(old: list[Kernel], new: list[Kernel]) -> str | None:
+    """A sentence, if the time that they own changed mostly by what runs beside them."""
+    was_ms, now_ms = (sum(kernel.duration_ms_per_step for kernel in side) for side in (old, new))
+    delta = owned_ms(new) - owned_ms(old)
+    is_noticeable = was_ms and now_ms and abs(delta) >= _NOTICEABLE * was_ms
+    if not is_noticeable or (now_ms - was_ms) / delta >= 0.5:
+        return None
+    return (
+        f"they ran for {figure(was_ms)} ms in all and now run for {figure(now_ms)}, but "
+        f"{'less' if delta > 0 else 'more'} of that is hidden under other work"
+    )
 
 
 def _largest(kernels: list[Kernel]) -> str:
@@ -182,8 +197,10 @@ def _evidence(row: RowChange, before: Document, after: Document) -> str:
         return f": in {label}, rank {late.rank} is waited for most; {straggler_reason(late, worse)}"
     if is_under(row.id, "comm"):
         return _overlap(before, after)
-    if not is_under(row.id, "idle"):
-        return ""
+    if is_under(row.id, "copy"):
+        kind = row.id.removeprefix("copy.")
+        old, new = ([k for k in side.kernels if k.kind == kind] for side in (before, after))
+        return f": {overlap}" if (overlap := _only_overlap(old, new)) else ""
     text = " with the GPU waiting for data" * (row.id == "idle.data_loading")
     if any(leaf.id == row.id and leaf.basis == "inferred" for leaf in worse.ledger):
         text += " (inferred)"

@@ -219,11 +219,12 @@ def _mover(change: CodeChange, difference: Difference) -> Iterator[Paragraph]:
     if not change.key.startswith("(") and abs(change.delta_ms) > (difference.noise_ms or 0):
         parts = {"forward": change.delta_forward_ms, "backward": change.delta_backward_ms}
         phases = ", ".join(f"{name} {signed(ms)}" for name, ms in parts.items() if ms)
-        yield Paragraph(
-            f"{change.key} got {figure(abs(change.delta_ms))} ms "
-            f"{'slower' if change.delta_ms > 0 else 'faster'}"
-            f"{': ' * bool(phases)}{phases}."
-        )
+        time = f"{figure(abs(change.delta_ms))} ms"
+        what = f"got {time} {'slower' if change.delta_ms > 0 else 'faster'}"
+        # Its time may have moved to another name.
+        if not (change.before_ms and change.after_ms):
+            what = f"has its {time} only in {'BEFORE' if change.before_ms else 'AFTER'}"
+        yield Paragraph(f"{change.key} {what}{': ' * bool(phases)}{phases}.")
 
 
 def kinds_table(difference: Difference, top: int) -> Table:
