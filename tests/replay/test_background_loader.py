@@ -12,7 +12,7 @@ from tests.analysis.helpers import MS
 from tests.replay.helpers import after, loop
 from traceutil.replay.changes import ScaleHost
 from traceutil.replay.graph import LOADER
-from traceutil.replay.loader import loader_floor_ms
+from traceutil.replay.loader import loader_work_ms
 from traceutil.report.advice import gain
 
 DALI_OPERATOR = "[DALI][CPU op] decode"
@@ -22,7 +22,8 @@ NO_WORKERS = "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"
 
 
 def steps_of_10_ms(**changes):
-    return loop(kernels=5, kernel_us=2000, host_us=5, sync="cudaDeviceSynchronize", **changes)
+    sync = "cudaDeviceSynchronize"
+    return loop(kernels=5, kernel_us=2000, host_us=5, sync=sync, steps=10, **changes)
 
 
 def markers(process):
@@ -49,6 +50,7 @@ def test_no_speedup_passes_the_busiest_loader_thread(write, replayed, profiler):
         ("compute=2", "loader=2"): 5,
         ("compute=10", "loader=2"): 3.5,
         ("loader=0.5",): 14,
+        ("compute=2", "loader@other=inf"): 7,
     }
     found = {speedups: after(document, predictor, *speedups) for speedups in expected}
     assert found == pytest.approx(expected, rel=0.01)
@@ -59,7 +61,7 @@ def test_ranks_that_communicate_go_at_the_slowest_loaders_pace(write, replayed):
     gpus = [replace(gpu, loader_work_ms=ms) for gpu, ms in zip(document.gpus, (1, 3), strict=True)]
     document = replace(document, gpus=gpus)
     changes = [(), (ScaleHost(0.5, [LOADER], [0]),), (ScaleHost(0.5, [LOADER], [1]),)]
-    assert [loader_floor_ms(document, each) for each in changes] == [3, 3, 1.5]
+    assert [loader_work_ms(document, each) for each in changes] == [3, 3, 1.5]
 
 
 def test_whatif_names_the_loader_and_gives_a_bound(write):
@@ -75,9 +77,16 @@ def test_a_range_that_may_be_waiting_sets_no_pace(write, replayed):
     assert after(document, predictor, "compute=2") == pytest.approx(5, rel=0.01)
 
 
-def test_a_window_without_steps_sets_no_pace(write, replayed):
-    document, _ = replayed(write(beside_a_loader(7)), window="all")
-    assert document.gpus[0].loader_work_ms is None
+@pytest.mark.parametrize(
+    ("settings", "share"),
+    [({"window": "all"}, 0.5), ({"steps": "2:4"}, 0.5), ({"window": "all", "num_steps": 10}, 0.7)],
+)
+def test_too_few_steps_give_a_bound_and_no_floor(write, settings, share):
+    answer = traceutil.whatif(write(beside_a_loader(7)), "compute=2", **settings).to_dict()
+    assert answer["step_ms"]["after"] / answer["step_ms"]["before"] == pytest.approx(
+        share, abs=0.01
+    )
+    assert answer["basis"] == "at_best"
 
 
 def test_the_loader_keeps_its_share_of_a_shorter_logged_step(write, replayed):
@@ -141,6 +150,7 @@ def test_the_unets_next_limit_is_foreseen(traces, replayed):
 def test_no_other_fix_passes_the_loader_that_the_unet_waits_for(traces, replayed):
     path = traces / "nsys/unet3d_a100_dali_amp.sqlite"
     document, _ = replayed([path])
+    assert document.replay.limit == "loader"
     others = [each for each in document.findings if each.id != "idle.data_loading"]
     assert {each.basis for each in others} == {"at_best"}
     assert min(each.step_ms_after for each in others) == pytest.approx(batch_ms(path), rel=0.02)

@@ -104,9 +104,10 @@ def _outrun_loader(document: Document) -> Proposal:
 
 
 def _loaders_work(document: Document) -> str:
+    work_ms = loader_floor_ms(document)
     return (
-        f"DALI's CPU operators work for {figure(loader_floor_ms(document))} ms a step, so steps "
-        "cannot average less."
+        f"DALI's CPU operators work for {figure(work_ms)} ms a step, "
+        f"{work_ms / document.period_ms:.0%} of the time, and no other fix shortens that."
     )
 
 

@@ -9,18 +9,29 @@ from traceutil.replay.graph import LOADER
 from traceutil.results.document import Document
 
 _IN_BACKGROUND = re.compile(r"^\[DALI\]|dali/plugin/|_MultiProcessingDataLoaderIter")
+# In fewer, refilling DALI's queue of two batches may be much of its work.
+_LEAST_STEPS = 10
 
 
 def loader_floor_ms(document: Document, change: Change = ()) -> float:
-    """The loader's own work a step after the change, or 0 if the trace does not show it."""
-    effects = [each for each in change if isinstance(each, ScaleHost) and LOADER in each.causes]
-    floors = [
+    """The least that steps can average after the change, or 0 if the window does not show it."""
+    return loader_work_ms(document, change) if (document.window.steps or 0) >= _LEAST_STEPS else 0
+
+
+def loader_work_ms(document: Document, change: Change = ()) -> float:
+    """The loader's own work a step after the change. It belongs to no phase."""
+    effects = [
+        each
+        for each in change
+        if isinstance(each, ScaleHost) and LOADER in each.causes and not each.phase
+    ]
+    times = [
         min(gpu.loader_work_ms or 0, document.period_ms)
         * prod(each.left for each in effects if each.ranks is None or gpu.rank in each.ranks)
         for gpu in document.gpus
     ]
     # Ranks that communicate go at the pace of the slowest.
-    return max(floors) if document.points("comm") > 0 else fmean(floors)
+    return max(times) if document.points("comm") > 0 else fmean(times)
 
 
 def background_wait_points(document: Document) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from traceutil.replay.changes import Change, Changer, Scale, ScaleHost, Subtract
 from traceutil.replay.graph import LOADER, ORDINARY, Floats, Graph
 from traceutil.replay.left_out import LeftOut
-from traceutil.replay.loader import background_wait_points, loader_floor_ms
+from traceutil.replay.loader import background_wait_points, loader_floor_ms, loader_work_ms
 from traceutil.replay.network import Durations, Network
 from traceutil.results.document import Document
 
@@ -54,6 +54,7 @@ class Predictor:
         self._base: Change = ()
         self._loops = False
         self._least_ms = 0.0
+        self._awaits_loader = background_wait_points(document) >= 100 * USUAL_ERROR
         if not self.declined:
             self._calibrate()
         if logged_ms and not self.declined:
@@ -85,14 +86,17 @@ class Predictor:
 
     def may_stop_at_loader(self, change: Change, after_ms: float) -> bool:
         """Whether a gain is only a bound, since a background loader may not keep that pace."""
-        is_awaited = background_wait_points(self._document) >= 100 * USUAL_ERROR
-        return after_ms <= self.step_ms and (is_awaited or self.stops_at_loader(change, after_ms))
+        work_ms = loader_work_ms(self._document, change) * self._logged_share()
+        is_outrun = work_ms > 0 and after_ms <= work_ms
+        return after_ms <= self.step_ms and (is_outrun or self._awaits_loader)
 
     def limit(self, change: Change) -> str | None:
         """What gains most from being a little faster, after the change."""
         if self.declined:
             return None
-        if self._loader_ms(change) and self.stops_at_loader(change, self._predicted_ms(change)):
+        # The replay keeps a wait for the loader as it is, though faster kernels only add to it.
+        reach = _NUDGE if self._awaits_loader else 1
+        if (floor_ms := self._loader_ms(change)) and floor_ms >= reach * self._predicted_ms(change):
             return "loader"
         return min(_NUDGES, key=lambda name: self._replayed_ms(self._base + change + _NUDGES[name]))
 
@@ -171,9 +175,11 @@ class Predictor:
         return max(predicted, min(floor, self.step_ms), self._least_ms, self._loader_ms(change))
 
     def _loader_ms(self, change: Change) -> float:
+        return loader_floor_ms(self._document, change) * self._logged_share()
+
+    def _logged_share(self) -> float:
         """In a logged step that is shorter than the traced one, the loader keeps its share."""
-        share = min(1, self.step_ms / self._document.period_ms)
-        return loader_floor_ms(self._document, change) * share
+        return min(1, self.step_ms / self._document.period_ms)
 
     def _subtracted_ms(self, change: Change) -> float:
         """A loader's GPU work is part of the wait for it, so the two are not saved twice."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from traceutil.errors import InputError
 from traceutil.replay.changes import HOST_WORK, Effect, Scale, ScaleHost
 from traceutil.replay.graph import HOST_CAUSES, LOADER, Graph, WorkClass
-from traceutil.replay.loader import loader_floor_ms
+from traceutil.replay.loader import loader_work_ms
 from traceutil.results.document import Document
 
 _ON_GPU: dict[str, Callable[[WorkClass], bool]] = {
@@ -92,7 +92,7 @@ class Speedup:
 def _present(graph: Graph, document: Document) -> list[str]:
     has_loader = (
         document.points("idle.data_loading") > 0
-        or loader_floor_ms(document) > 0
+        or loader_work_ms(document) > 0
         or HOST_CAUSES.index(LOADER) in graph.host.cause
     )
     on_gpu = [sort for sort, selects in _ON_GPU.items() if any(map(selects, graph.classes))]

@@ -9,7 +9,7 @@ from traceutil.report.tables import Page, Paragraph, to_csv
 from traceutil.results.document import Document
 from traceutil.results.hosts import host_limits
 from traceutil.results.prediction import Answer
-from traceutil.results.wording import figure
+from traceutil.results.wording import figure, per_period
 
 _LIMITS = {
     "gpu": "the GPU's own work",
@@ -72,7 +72,8 @@ def _notes(answer: Answer, document: Document) -> Iterator[str]:
     if answer.basis == "at_best" and not answer.replay.declined:
         loader_ms = max(gpu.loader_work_ms or 0 for gpu in document.gpus)
         yield (
-            f"As traced, it works {figure(loader_ms)} ms a step. Slow batches can add to that."
+            f"As traced, it works {figure(loader_ms)} ms {per_period(document)}, "
+            f"{loader_ms / document.period_ms:.0%} of the time. Slow batches can add to that."
             if answer.limit == "loader" and loader_ms
             else "A background loader may not keep that pace, and the GPU would then wait for it."
         )
