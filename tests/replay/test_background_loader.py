@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 import traceutil
 from fixtures.training import training_run
-from tests.analysis.helpers import MS
+from tests.analysis.helpers import FP32_GEMM, MS
 from tests.replay.helpers import after, loop
 from traceutil.replay.changes import ScaleHost
 from traceutil.replay.graph import LOADER
@@ -16,7 +16,6 @@ from traceutil.replay.loader import loader_work_ms
 from traceutil.report.advice import gain
 
 DALI_OPERATOR = "[DALI][CPU op] decode"
-FP32_GEMM = "ampere_sgemm_128x128_nn"
 WORKERS = "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"
 NO_WORKERS = "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"
 
@@ -156,6 +155,6 @@ def test_no_other_fix_passes_the_loader_that_the_unet_waits_for(traces, replayed
     assert min(each.step_ms_after for each in others) == pytest.approx(batch_ms(path), rel=0.02)
 
 
-def test_a_run_that_waits_for_its_workers_is_promised_no_gain_elsewhere(traces, nsys):
+def test_a_run_that_waits_for_its_workers_gets_only_a_bound_elsewhere(traces, nsys):
     answer = traceutil.whatif(traces / "nsys/mnist_a100_gpu_metrics.nsys-rep", "host=2").to_dict()
     assert (answer["basis"], answer["limit"]) == ("at_best", "loader")

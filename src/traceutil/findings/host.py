@@ -31,7 +31,6 @@ _TITLES = {
     "idle.compile": "Kernels are compiled or loaded inside the window",
 }
 _STALLS = [row for row in _TITLES if row not in ("idle.launch_bound", "idle.host_sync")]
-_DALI_CPU_FIX = "Give DALI's CPU stage more threads, or less work a sample."
 _FIXES = {
     "idle.host_optimizer": "Keep the optimizer's state on the GPU if memory allows (shard it, or "
     "use 8-bit states). Otherwise use a fused CPU optimizer, and overlap it with backward.",
@@ -61,7 +60,7 @@ def proposals(document: Document) -> Iterator[Proposal]:
         # A host that runs further ahead would also hide a stall, which is not this fix's doing.
         larger = tuple(stall for stall in _STALLS if document.points(stall) > document.points(row))
         if row == "idle.launch_bound":
-            yield replace(_launching(finding, document), follows=larger)
+            yield replace(_launching(finding, document), follows=larger, may_be_next=True)
         elif row == "idle.host_sync":
             yield Proposal(
                 replace(finding, assumption="without those calls"), (DropSyncs(),), follows=larger
@@ -97,10 +96,10 @@ def _outrun_loader(document: Document) -> Proposal:
         rows=["idle.data_loading"],
         points=document.points("idle.data_loading"),
         evidence=f"The GPU hardly waits for it now. {_loaders_work(document)}",
-        fix=_DALI_CPU_FIX,
+        fix="Give DALI's CPU stage more threads, or less work a sample.",
         assumption="if it keeps up",
     )
-    return Proposal(finding, (ScaleHost(0, [LOADER]),), is_bound=True)
+    return Proposal(finding, (ScaleHost(0, [LOADER]),), is_bound=True, may_be_next=True)
 
 
 def _loaders_work(document: Document) -> str:
@@ -112,13 +111,13 @@ def _loaders_work(document: Document) -> str:
 
 
 def _loading(finding: Finding, document: Document) -> Proposal:
-    if loader_floor_ms(document):
+    if has_floor := loader_floor_ms(document) > 0:
         finding = replace(finding, evidence=f"{finding.evidence} {_loaders_work(document)}")
     # The graph holds DALI's copies only as a part of the wait, so they go with it.
     if are_dali_copies(document):
         finding = replace(finding, assumption=f"{finding.assumption}, and DALI's copies are hidden")
     # How fast the loader would go after its fix is unknown.
-    return Proposal(finding, (ScaleHost(0, [LOADER]),), is_bound=True)
+    return Proposal(finding, (ScaleHost(0, [LOADER]),), is_bound=True, may_be_next=has_floor)
 
 
 def _launching(finding: Finding, document: Document) -> Proposal:

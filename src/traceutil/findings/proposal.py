@@ -14,6 +14,7 @@ class Proposal(Struct, frozen=True):
     is_bound: bool = False  # the fix itself may fall short, however sound the replay
     follows: tuple[str, ...] = ()  # the ids of fixes that its estimate takes as done
     evens_out: bool = False  # its gain is the other ranks' waiting
+    may_be_next: bool = False  # the limit after other fixes, even without a point to its name
 
     @property
     def hides(self) -> bool:

@@ -9,7 +9,6 @@ from traceutil.findings import communication, host, imbalance, matmuls, memory
 from traceutil.findings.open_losses import open_losses
 from traceutil.findings.proposal import Proposal, subtracting
 from traceutil.replay.changes import Change, Subtract
-from traceutil.replay.loader import loader_floor_ms
 from traceutil.replay.predictor import Predictor
 from traceutil.results.document import Document, Finding, OpenLoss, PlanStep
 from traceutil.results.hosts import host_limits
@@ -30,8 +29,6 @@ class Advice:
 
 def advise(document: Document, settings: Settings, predictor: Predictor) -> Advice:
     predictor = predictor.held_to(memory.link_points(document) / 100 * document.period_ms)
-    # The host or the loader may be next in line without a point to its name.
-    next_in_line = ["idle.launch_bound", *[_LOADER] * (loader_floor_ms(document) > 0)]
     proposals = [
         _replayable(each, document, predictor)
         for each in (
@@ -41,7 +38,7 @@ def advise(document: Document, settings: Settings, predictor: Predictor) -> Advi
             *matmuls.proposals(document),
             *memory.proposals(document),
         )
-        if each.finding.points >= _NEGLIGIBLE_POINTS or each.finding.id in next_in_line
+        if each.finding.points >= _NEGLIGIBLE_POINTS or each.may_be_next
     ]
     alone_ms = {each.finding.id: _alone_ms(each, proposals, predictor) for each in proposals}
     plan = list(_plan(proposals, alone_ms, document, predictor))
