@@ -8,6 +8,8 @@ from fixtures.timeline import Group, Message, Tensor
 from tests.analysis import helpers as h
 from tests.analysis.helpers import MS, US
 from tests.replay.helpers import loop
+from traceutil.findings import matmuls
+from traceutil.gpus.catalogue import PRECISIONS
 from traceutil.report.advice import gain
 
 
@@ -155,6 +157,23 @@ def test_a_thin_matmuls_gain_does_not_depend_on_the_chosen_peak(write, precision
     moving_ms, computing_ms = 2 * (m * k + k * n + m * n) / 3350e6, 2 * m * k * n / 794e9
     gain = result.findings.set_index("id").points["matmul.bandwidth"]
     assert gain == pytest.approx(100 * (moving_ms - computing_ms) / 2, abs=1)
+
+
+@pytest.mark.parametrize(("k", "is_thin"), [(16, True), (4096, False)])
+def test_half_precision_is_no_faster_than_the_memory_allows(write, k, is_thin):
+    m, n = 4_000_000 // k * 16, 1024
+    timeline, process = h.one_gpu()
+    operands = (Tensor((m, k), "float"), Tensor((k, n), "float"))
+    process.operator("aten::mm", MS - 9 * US, MS, args=operands)
+    h.prompt(process, h.FP32_GEMM, MS, 11 * MS)
+    finding = traceutil.attribute(write(timeline)).findings.set_index("id").loc["precision.gemm"]
+    moving_ms, computing_ms = 2 * (m * k + k * n + m * n) / 3350e6, 10 * 66.9 / 989.4
+    assert (moving_ms > computing_ms) == is_thin == ("memory allows" in finding.assumption)
+    assert finding.step_ms_after == pytest.approx(max(moving_ms, computing_ms), abs=0.02)
+
+
+def test_every_precision_that_a_peak_may_have_has_a_size():
+    assert set(matmuls._BYTES) == set(PRECISIONS)
 
 
 @pytest.mark.parametrize(("second_group", "gained_ms"), [(0, 4), (1, 8)])

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -19,6 +20,7 @@ _NEARLY_ALL = 0.95
 _MORE_SAMPLES = "a larger batch on each GPU"
 _SLOW_PRECISIONS = ("fp64", "fp32", "tf32")
 _AUTOCAST_PRECISIONS = ("bf16", "fp16")
+_BYTES = {"fp64": 8, "fp32": 4, "tf32": 4, "bf16": 2, "fp16": 2, "fp8": 1, "int8": 1, "fp4": 0.5}
 _EXECUTED = ("useful", "matmul.recompute", "matmul.extra_flops")
 _UNAVOIDABLE = (*_EXECUTED, "matmul.sustained", "matmul.bandwidth")
 
@@ -41,7 +43,8 @@ def proposals(document: Document) -> Iterator[Proposal]:
         ordinary = sum(kernel.points for kernel in kernels if kernel.owner == "other_matmul")
         # Tensor cores seldom keep the efficiency that ordinary cores reach.
         is_bound = kind != "attention" and ordinary > (1 - _NEARLY_ALL) * finding.points
-        yield replace(shortening(finding, kernels, _imprecision), is_bound=is_bound)
+        saved = partial(_imprecision, document=document)
+        yield replace(shortening(finding, kernels, saved), is_bound=is_bound)
     for pooled, kernels in inefficient.items():
         finding = in_kernels(_efficiency(pooled, kernels, document), kernels)
         yield shortening(finding, kernels, _inefficiency)
@@ -67,9 +70,21 @@ def _inefficiency(kernel: Kernel) -> float:
     return _excess(kernel) * _real_share(kernel)
 
 
-def _imprecision(kernel: Kernel) -> float:
-    """In half precision, another attention kernel runs altogether."""
-    return kernel.rows["matmul.precision"] + (_excess(kernel) if kernel.kind == "attention" else 0)
+def _imprecision(kernel: Kernel, document: Document) -> float:
+    if kernel.kind == "attention":
+        # In half precision, another kernel runs altogether.
+        return kernel.rows["matmul.precision"] + _excess(kernel)
+    return max(0, min(kernel.rows["matmul.precision"], kernel.points - _narrowed(kernel, document)))
+
+
+def _narrowed(kernel: Kernel, document: Document) -> float:
+    """The points that moving its operands takes in the peak's precision."""
+    hardware = document.hardware
+    if not (kernel.tflops and kernel.flops_per_byte and hardware.memory_gbs):
+        return 0
+    gbs = 1e3 * kernel.tflops / kernel.flops_per_byte
+    narrower = _BYTES[hardware.precision] / _BYTES[kernel.precision or "fp32"]
+    return kernel.points * narrower * gbs / hardware.memory_gbs
 
 
 def _precision(kind: str, kernels: list[Kernel], document: Document) -> Finding:
@@ -94,6 +109,9 @@ def _precision(kind: str, kernels: list[Kernel], document: Document) -> Finding:
             f"torch.autocast, or cast their inputs to {half}."
         )
         assumption = f"at the same efficiency in {half}"
+    saved = sum(_imprecision(kernel, document) for kernel in kernels)
+    if saved < _NEARLY_ALL * points_in(kernels, "matmul.precision"):
+        assumption += ", or as fast as the memory allows"
     cores = ""
     if ordinary >= _NEARLY_ALL * total:
         cores = ", without tensor cores"
@@ -112,7 +130,7 @@ def _precision(kind: str, kernels: list[Kernel], document: Document) -> Finding:
         id=f"precision.{kind}",
         title=f"{_NOUNS[kind][0].upper()}{_NOUNS[kind][1:]} run in {precision}",
         rows=rows,
-        points=sum(map(_imprecision, kernels)),
+        points=saved,
         evidence=f"They take {duration(total, document)}{cores}. "
         f"The largest is {largest(kernels, 'matmul')}.",
         fix=fix,
