@@ -90,4 +90,4 @@ LEFT JOIN placed USING (kernel_id)
 JOIN used_label name USING (name_id)
 LEFT JOIN used_label operator ON operator.name_id = operator_id
 -- Rounded, since the last digits depend on the order of summing.
-ORDER BY round(lost_points, 9) DESC, name, operator, shape, kind;
+ORDER BY round(lost_points, 9) DESC, name, operator, shape, kind, context;

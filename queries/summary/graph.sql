@@ -73,7 +73,7 @@ WITH stretch AS MATERIALIZED (
     FROM part
     GROUP BY id
 ), described AS (
-    SELECT activity_id, work_kind, context_id, kernel_key(name_id, operator_id, work_kind, description) AS kernel_id
+    SELECT activity_id, work_kind, context_id, kernel_key(name_id, operator_id, work_kind, description, tag) AS kernel_id
     FROM activity_time SEMI JOIN sampled_work USING (activity_id) LEFT JOIN operator_cost USING (cost_id)
     WHERE is_first
 ), waited AS (

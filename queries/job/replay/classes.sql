@@ -34,13 +34,15 @@ WITH used AS (
     FROM (SELECT key, owner, kind FROM keyed UNION ALL BY NAME SELECT key FROM owned)
     GROUP BY key
 ), kernel AS (
-    SELECT kernel_id, any_value(COLUMNS(['name_id', 'operator_id', 'owner', 'kind', 'shape', 'short_name']))
+    SELECT kernel_id, any_value(COLUMNS(['name_id', 'operator_id', 'owner', 'kind', 'shape', 'short_name'])),
+        bool_or(tag = 'attention') AS is_on_scores
     FROM kernel_work
     GROUP BY kernel_id
 )
 SELECT (row_number() OVER (ORDER BY key) - 1)::INTEGER AS class, key, key.phase, key.collective, key."group",
     coalesce(kernel.owner, used.owner) AS owner, coalesce(kernel.kind, used.kind) AS kind,
-    coalesce(name.text, '') AS name, coalesce(short_name, '') AS short_name, operator.text AS operator, shape, module
+    coalesce(name.text, '') AS name, coalesce(short_name, '') AS short_name, operator.text AS operator, shape, module,
+    coalesce(is_on_scores, false) AS is_on_scores
 FROM used
 LEFT JOIN kernel ON kernel.kernel_id = key.kernel_id
 LEFT JOIN used_label name USING (name_id)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from traceutil.findings.evidence import duration, largest
 from traceutil.findings.places import in_kernels
 from traceutil.findings.proposal import Proposal, shortening
-from traceutil.kernels.names import INDUCTOR_KERNEL
-from traceutil.results.document import Document, Finding, Kernel
+from traceutil.kernels.names import INDUCTOR_KERNEL, LOG_SOFTMAX
+from traceutil.results.document import ON_SCORES, Document, Finding, Kernel
 from traceutil.results.start_up import fix_unless_start_up
 from traceutil.results.wording import counted, figure
 
@@ -20,6 +20,7 @@ class _Remedy:
     title: str
     fix: str
     saves: float = 0.5  # of the kernels' time
+    subject: str = "That"
 
     def saved(self, kernel: Kernel) -> float:
         return self.saves * kernel.points
@@ -43,8 +44,10 @@ _FUSE_OPTIMIZER = _Remedy(
 _FUSE_ATTENTION = _Remedy(
     "memory_bound.attention",
     "Attention is not fused",
-    "Use scaled_dot_product_attention, which never writes the scores to memory.",
+    "Use scaled_dot_product_attention, which keeps the scores out of memory. If you do, it has "
+    "fallen back: under sdpa_kernel without SDPBackend.MATH, it says why.",
     0.9,
+    "Passing over its scores",
 )
 _FUSE_LOSS = _Remedy(
     "memory_bound.loss",
@@ -124,7 +127,7 @@ class _InUse:
     """What the run already does, and so must not be advised to do."""
 
     compiler: bool
-    fused_attention: bool
+    known_attention: bool  # fused, or found between its GEMMs
     fused_optimizer: bool
     convolutions: bool
     dali_copies: bool
@@ -135,7 +138,8 @@ def proposals(document: Document) -> Iterator[Proposal]:
     kinds = {kernel.kind for kernel in document.kernels}
     in_use = _InUse(
         compiler=any(INDUCTOR_KERNEL.match(kernel.name) for kernel in document.kernels),
-        fused_attention="attention" in kinds,
+        known_attention="attention" in kinds
+        or any(kernel.context == ON_SCORES for kernel in document.kernels),
         fused_optimizer=any(_FUSED_OPTIMIZER.search(kernel.name) for kernel in document.kernels),
         convolutions="conv" in kinds,
         dali_copies=are_dali_copies(document),
@@ -154,7 +158,8 @@ def proposals(document: Document) -> Iterator[Proposal]:
             title=remedy.title,
             rows=sorted({row for kernel in kernels for row in kernel.rows}),
             points=points * remedy.saves,
-            evidence=f"That takes {duration(points, document)}, in {counted(calls, 'call')}. "
+            evidence=f"{remedy.subject} takes {duration(points, document)}, in "
+            f"{counted(calls, 'call')}. "
             f"The largest is {largest(kernels, 'memory_bound', 'copy')}{rate}.",
             fix=fix_unless_start_up(remedy.fix, remedy.id, document),
             assumption=_assumption(remedy, points, document),
@@ -228,6 +233,8 @@ def _remedy(kernel: Kernel, in_use: _InUse) -> _Remedy | None:
         return _FSDP_COPIES
     if kernel.owner != "memory_bound":
         return None
+    if kernel.context == ON_SCORES:
+        return _FUSE_ATTENTION
     if in_use.convolutions and re.search(
         "(?i)nchwToNhwc|nhwcToNchw|batched_transpose", kernel.name
     ):
@@ -245,7 +252,8 @@ def _remedy(kernel: Kernel, in_use: _InUse) -> _Remedy | None:
     if kernel.kind == "optimizer":
         return None if in_use.fused_optimizer else _FUSE_OPTIMIZER
     # A loss takes one softmax a step, and attention one a layer.
-    if kernel.kind == "softmax" and not in_use.fused_attention and kernel.calls_per_step > 3:
+    may_attend = kernel.kind == "softmax" and not LOG_SOFTMAX.search(kernel.name)
+    if may_attend and not in_use.known_attention and kernel.calls_per_step > 3:
         return _FUSE_ATTENTION
     if kernel.kind in _FUSIBLE:
         return _COMPILE_MORE if in_use.compiler else _FUSE

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 from msgspec import Struct
 
 from traceutil.replay.changes import Change, Scale, Subtract
-from traceutil.results.document import Document, Finding, Kernel
+from traceutil.replay.graph import WorkClass
+from traceutil.results.document import ON_SCORES, Document, Finding, Kernel
 
 
 class Proposal(Struct, frozen=True):
@@ -30,16 +31,17 @@ def shortening(
 ) -> Proposal:
     """`saved` gives the points that the fix takes from each kernel."""
     left = {
-        (kernel.name, kernel.operator, kernel.kind, kernel.shape): max(
-            0, 1 - saved(kernel) / kernel.points
-        )
+        _identity(kernel): max(0, 1 - saved(kernel) / kernel.points)
         for kernel in kernels
         if kernel.points > 0
     }
-    scale = Scale(
-        lambda work: left.get((work.name, work.operator, work.kind, work.shape), 1), is_hidden=hides
-    )
+    scale = Scale(lambda work: left.get(_identity(work), 1), is_hidden=hides)
     return Proposal(finding, (scale,), is_bound=hides)
+
+
+def _identity(work: Kernel | WorkClass) -> tuple[object, ...]:
+    is_on_scores = work.context == ON_SCORES if isinstance(work, Kernel) else work.is_on_scores
+    return work.name, work.operator, work.kind, work.shape, is_on_scores
 
 
 def subtracting(finding: Finding, document: Document, change: Change = ()) -> Proposal:

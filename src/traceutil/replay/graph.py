@@ -47,6 +47,7 @@ class WorkClass(Struct, frozen=True):
     kind: str
     phase: str
     module: str | None
+    is_on_scores: bool  # of unfused attention
     collective: str | None  # its kind
     group: str | None
     owned_ns: dict[int, float]  # in the whole window, by GPU

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from traceutil.report.ledger import heading
 from traceutil.report.tables import Column, Page, Paragraph, Row, Table
-from traceutil.results.document import Document, Kernel
+from traceutil.results.document import ON_SCORES, Document, Kernel
 from traceutil.results.wording import figure, kernel_title, place_title
 
 _AT_THE_LIMIT = 70  # percent of the memory's peak
@@ -113,8 +113,11 @@ def _identity(kernel: Kernel, listed: list[Kernel]) -> Iterator[str]:
         for other in listed
         if (kernel_title(other), other.short_name, other.operator)
         == (kernel_title(kernel), kernel.short_name, kernel.operator)
+        and (other.context == ON_SCORES) == (kernel.context == ON_SCORES)
         and other is not kernel
     ]
+    if kernel.context == ON_SCORES:
+        yield "on attention's scores"
     if differences := [_difference(kernel, twin) for twin in twins]:
         yield " ".join(dict.fromkeys(differences))
     if kernel.places:

@@ -12,6 +12,7 @@ SCHEMA_VERSION = 1
 CODE_VIEWS = ("module", "source", "range", "operator")
 _LEAST_UNSEEN_POINTS = 2
 TAIL_KEY = "(smaller ones)"
+ON_SCORES = "attention"  # the context of kernels that pass over unfused attention's scores
 
 
 class Record(Struct, frozen=True):
