@@ -107,7 +107,11 @@ def test_nanogpts_collectives_hosts_and_triton_kernels(real):
         2,
     )
     assert (site.bytes / 1e6, site.exposed_ms) == pytest.approx((151, 4.8), abs=0.05)
-    assert "Every host has more work than its GPU" in result.render()
+    text = " ".join(result.render().split())
+    assert "Every host has more work than its GPU" in text
+    # Rank 1's four markers span 185 ms on the host, and their kernels 169.
+    assert "by using up its lead" in text
+    assert "includes waiting for data" not in text
     fused = result.kernels[result.kernels.name.str.startswith("triton_")]
     assert fused.gbs[:4].notna().all()
     assert fused.kernel_file.iloc[0].endswith(".py")

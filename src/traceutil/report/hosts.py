@@ -33,7 +33,13 @@ def hosts_page(document: Document) -> Iterator[Paragraph | Table]:
 def host_verdict(document: Document) -> str | None:
     """Says nothing of hosts that hardly work at all."""
     most_ms = max((gpu.host_work_ms or 0 for gpu in document.gpus), default=0)
-    return _slow_hosts(document) if most_ms >= _NOTABLE_SHARE * document.period_ms else None
+    if most_ms < _NOTABLE_SHARE * document.period_ms or not (text := _slow_hosts(document)):
+        return None
+    if document.points("idle.data_loading") >= 100 * _NOTABLE_SHARE:
+        text += " That includes waiting for data."
+    if most_ms > (1 + _NOTABLE_SHARE) * document.period_ms:
+        text += " A host can take longer than the step by using up its lead on the GPU."
+    return text
 
 
 def _slow_hosts(document: Document) -> str | None:
