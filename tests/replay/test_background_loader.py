@@ -109,16 +109,46 @@ def test_the_plan_turns_to_the_loader_when_it_would_limit(write, replayed, work_
     assert planned[len(order) - 1].step_ms == pytest.approx(10 * 66.9 / 989.4, abs=0.05)
 
 
-@pytest.mark.parametrize(("name", "basis"), [(WORKERS, "at_best"), (NO_WORKERS, "replay")])
-def test_waiting_for_workers_makes_every_other_gain_a_bound(write, name, basis):
-    timeline = steps_of_10_ms(tail_us=5000)
+def waiting_in(name, ms=5):
+    timeline = steps_of_10_ms(tail_us=1000 * ms)
     [process] = timeline.processes
     for step in markers(process):
-        process.range(name, step.end_ns - 5 * MS, step.end_ns)
-    paths = write(timeline)
+        process.range(name, step.end_ns - ms * MS, step.end_ns)
+    return timeline
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    # Workers deliver a batch every 15 ms. Without them, one takes 5.
+    [(WORKERS, [15 / 1.25, 10, 10]), (NO_WORKERS, [10 + 5 / 1.25, 10 + 5 / 2, 10])],
+)
+def test_faster_workers_deliver_sooner_by_a_share_of_the_whole_step(
+    write, replayed, name, expected
+):
+    run = replayed(write(waiting_in(name)))
+    found = [after(*run, f"loader={factor}") for factor in (1.25, 2, "inf")]
+    assert found == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize("name", [WORKERS, NO_WORKERS])
+def test_slower_workers_may_do_worse_than_double_the_wait(write, name):
+    text = traceutil.whatif(write(waiting_in(name)), "loader=0.5").render()
+    assert "→ 20.0 ms" in text
+    assert (", at best" in text) == (name == WORKERS)
+
+
+@pytest.mark.parametrize(("name", "basis"), [(WORKERS, "at_best"), (NO_WORKERS, "replay")])
+def test_waiting_for_workers_makes_every_other_gain_a_bound(write, name, basis):
+    paths = write(waiting_in(name))
     faster, slower = (traceutil.whatif(paths, f"compute={each}") for each in (2, 0.5))
     assert (faster.to_dict()["basis"], slower.to_dict()["basis"]) == (basis, "replay")
     assert ("may not keep that pace" in faster.render()) == (basis == "at_best")
+
+
+def test_the_hosts_work_is_said_to_include_its_wait_for_data(write):
+    text = " ".join(traceutil.attribute(write(waiting_in(WORKERS, 15))).render().split())
+    assert "That includes waiting for data." in text
+    assert "its lead" not in text
 
 
 def batch_ms(path):
@@ -156,5 +186,14 @@ def test_no_other_fix_passes_the_loader_that_the_unet_waits_for(traces, replayed
 
 
 def test_a_run_that_waits_for_its_workers_gets_only_a_bound_elsewhere(traces, nsys):
-    answer = traceutil.whatif(traces / "nsys/mnist_a100_gpu_metrics.nsys-rep", "host=2").to_dict()
+    path = traces / "nsys/mnist_a100_gpu_metrics.nsys-rep"
+    answer = traceutil.whatif(path, "host=2").to_dict()
     assert (answer["basis"], answer["limit"]) == ("at_best", "loader")
+    assert "a host twice as fast" not in " ".join(
+        traceutil.whatif(path, "loader=2").render().split()
+    )
+
+
+def test_a_faster_dali_gains_no_more_than_a_run_that_is_faster_throughout(traces, replayed):
+    document, predictor = replayed([traces / "nsys/unet3d_a100_dali_amp.sqlite"])
+    assert after(document, predictor, "loader=1.1") == pytest.approx(151 / 1.1, rel=0.02)

@@ -8,6 +8,7 @@ from traceutil.analysis.predictions import replay_basis
 from traceutil.errors import InputError
 from traceutil.findings.evidence import duration
 from traceutil.replay.changes import Balance, Change, Scale
+from traceutil.replay.loader import background_wait_points
 from traceutil.replay.predictor import USUAL_ERROR, Predictor
 from traceutil.replay.subtraction import subtracted_ms, unreplayed_ms
 from traceutil.replay.targets import Speedup
@@ -33,8 +34,12 @@ def answer(question: Question, document: Document, predictor: Predictor) -> Answ
         change += (_balance(document, predictor),)
     saved_ms = subtracted_ms(change, graph, document)
     before_ms, after_ms = predictor.step_ms, predictor.after_ms(change, saved_ms)
-    frees_loader = any(each.sort == "loader" and each.factor > 1 for each in question.speedups)
-    is_bound = frees_loader or predictor.may_stop_at_loader(change, after_ms)
+    awaits_loader = background_wait_points(document) > 0
+    is_bound = predictor.may_stop_at_loader(change, after_ms) or any(
+        each.factor > 1 or (each.factor < 1 and awaits_loader)
+        for each in question.speedups
+        if each.sort == "loader"
+    )
     mfu = Mfus(predictor.mfu_at(before_ms), predictor.mfu_at(after_ms))
     return Answer(
         changes=[

@@ -26,6 +26,7 @@ class ScaleHost:
     causes: Collection[str] = HOST_WORK
     ranks: Collection[int] | None = None
     phase: str | None = None
+    loader_left: float | None = None  # of a background loader's own work, where that differs
 
 
 @dataclass(frozen=True)

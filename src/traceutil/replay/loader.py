@@ -5,7 +5,7 @@ from math import prod
 from statistics import fmean
 
 from traceutil.replay.changes import Change, ScaleHost
-from traceutil.replay.graph import LOADER
+from traceutil.replay.graph import HOST_CAUSES, LOADER, Graph
 from traceutil.results.document import Document
 
 _IN_BACKGROUND = re.compile(r"^\[DALI\]|dali/plugin/|_MultiProcessingDataLoaderIter")
@@ -27,11 +27,30 @@ def loader_work_ms(document: Document, change: Change = ()) -> float:
     ]
     times = [
         min(gpu.loader_work_ms or 0, document.period_ms)
-        * prod(each.left for each in effects if each.ranks is None or gpu.rank in each.ranks)
+        * prod(
+            each.loader_left or each.left
+            for each in effects
+            if each.ranks is None or gpu.rank in each.ranks
+        )
         for gpu in document.gpus
     ]
     # Ranks that communicate go at the pace of the slowest.
     return max(times) if document.points("comm") > 0 else fmean(times)
+
+
+def wait_left(loader_left: float, graph: Graph, document: Document) -> float:
+    """What remains, at best, of the wait for a faster loader.
+
+    One in the background may work all through the step, and all that it saves comes off the wait.
+    """
+    idle_points = document.points("idle.data_loading")
+    if loader_left >= 1 or 2 * background_wait_points(document) <= idle_points:
+        return loader_left
+    # The host waits longer than the GPU, which still has work at first.
+    waited_ns = graph.host.ns[graph.host.cause == HOST_CAUSES.index(LOADER)].sum()
+    waited_ms = waited_ns / 1e6 / sum(gpu.periods for gpu in graph.gpus)
+    share = max(idle_points / 100, float(waited_ms) / document.period_ms)
+    return max(0, 1 - (1 - loader_left) / share)
 
 
 def background_wait_points(document: Document) -> float:

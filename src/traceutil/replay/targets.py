@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from traceutil.errors import InputError
 from traceutil.replay.changes import HOST_WORK, Effect, Scale, ScaleHost
 from traceutil.replay.graph import HOST_CAUSES, LOADER, Graph, WorkClass
-from traceutil.replay.loader import loader_work_ms
+from traceutil.replay.loader import loader_work_ms, wait_left
 from traceutil.results.document import Document
 
 _ON_GPU: dict[str, Callable[[WorkClass], bool]] = {
@@ -20,7 +20,7 @@ _ON_GPU: dict[str, Callable[[WorkClass], bool]] = {
     "copy": lambda work: work.owner == "copy_exposed",
     "comm": lambda work: work.owner == "comm_exposed",
 }
-_ON_HOST = {"host": HOST_WORK, "loader": (LOADER,)}
+_ON_HOST = ("host", "loader")
 _PHASES = ("forward", "backward", "optimizer", "other")
 _SUFFIX = re.compile(rf"(?is)(.+)@\s*(?:rank\s*(\d{{1,9}})|({'|'.join(_PHASES)}))\s*")
 _FORMS = f"{', '.join([*_ON_GPU, *_ON_HOST])}, kernel:REGEX or module:NAME"
@@ -49,7 +49,11 @@ class Speedup:
         if self.sort in _ON_HOST:
             if self.sort not in _present(graph, document):
                 raise self._no_match("It has", _present(graph, document))
-            return ScaleHost(left, _ON_HOST[self.sort], ranks, self.phase)
+            if self.sort == "loader":
+                return ScaleHost(
+                    wait_left(left, graph, document), [LOADER], ranks, self.phase, left
+                )
+            return ScaleHost(left, HOST_WORK, ranks, self.phase)
         if not any(map(self._selects, graph.classes)):
             raise self._no_match(*self._choices(graph, document))
         return Scale(lambda work: left if self._selects(work) else 1, ranks)

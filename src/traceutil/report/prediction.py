@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from traceutil.replay.loader import background_wait_points
 from traceutil.report.advice import ask_for_log, basis_text, change_text
 from traceutil.report.formats import Report, to_json
 from traceutil.report.summary import percent, subject
@@ -59,14 +60,17 @@ def _verdict(answer: Answer) -> str:
         text += f", MFU {percent(mfu.before)} → {percent(mfu.after)}"
     if answer.basis == "replay":
         return text
-    return text + (", at best" if times.after <= times.before else ", by subtraction")
+    is_subtracted = answer.replay.declined and times.after > times.before
+    return text + (", by subtraction" if is_subtracted else ", at best")
 
 
 def _notes(answer: Answer, document: Document) -> Iterator[str]:
     times = answer.step_ms
     if answer.limit:
         yield f"The limit is then {_LIMITS[answer.limit]}."
-    fast_ms = times.after_fast_host
+    # A faster host would only wait longer for a loader that sets the pace.
+    is_paced = answer.limit == "loader" and background_wait_points(document) > 0
+    fast_ms = None if is_paced else times.after_fast_host
     if not document.logged and fast_ms is not None and host_limits(times.after, fast_ms):
         yield f"With a host twice as fast, {figure(fast_ms)} ms. {ask_for_log(document)}"
     if answer.basis == "at_best" and not answer.replay.declined:
