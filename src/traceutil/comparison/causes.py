@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from traceutil.comparison.kernels import calls, family, grouped, owned_ms
+from traceutil.comparison.traffic import traffic_change
 from traceutil.kernels.names import INDUCTOR_KERNEL
 from traceutil.results.difference import Cause, RowChange
 from traceutil.results.document import Document, Kernel, is_under
@@ -196,7 +197,7 @@ def _evidence(row: RowChange, before: Document, after: Document) -> str:
         late = worse.stragglers[0]
         return f": in {label}, rank {late.rank} is waited for most; {straggler_reason(late, worse)}"
     if is_under(row.id, "comm"):
-        return _overlap(before, after)
+        return f": {traffic_change(row, before, after)}"
     if is_under(row.id, "copy"):
         kind = row.id.removeprefix("copy.")
         old, new = ([k for k in side.kernels if k.kind == kind] for side in (before, after))
@@ -208,17 +209,6 @@ def _evidence(row: RowChange, before: Document, after: Document) -> str:
     if evidence and evidence.host_activity and evidence.ms_per_step >= abs(row.delta_ms) / 2:
         text += f": in {label}, the host is mostly in {evidence.host_activity}"
     return text
-
-
-def _overlap(before: Document, after: Document) -> str:
-    shares = []
-    for side in (before, after):
-        hidden = sum(gpu.comm_overlapped_ns for gpu in side.gpus)
-        total = hidden + sum(gpu.time_ns.comm_exposed for gpu in side.gpus)
-        if not total:
-            return f": only {'AFTER' if side is before else 'BEFORE'} communicates"
-        shares.append(hidden / total)
-    return f": compute hid {shares[0]:.0%} of communication, and now hides {shares[1]:.0%}"
 
 
 def signed(value: float) -> str:

@@ -29,7 +29,7 @@ class Compared:
 
 def compare(before: Document, after: Document, notes: Sequence[Notice] = ()) -> Compared:
     """Both results must have steps."""
-    return Compared(_difference(kernels.named_like(before, after), after, notes), before, after)
+    return Compared(_difference(*kernels.named_alike(before, after), notes), before, after)
 
 
 def _difference(before: Document, after: Document, notes: Sequence[Notice]) -> records.Difference:

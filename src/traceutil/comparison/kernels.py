@@ -1,11 +1,13 @@
 """Splits a change over kernels: by name, and by kind for those that replace each other."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
 from traceutil.comparison.mfu import MfuShares
+from traceutil.kernels.names import INDUCTOR_KERNEL, parse_kernel_name
 from traceutil.results.difference import KernelChange
 from traceutil.results.document import Document, Kernel, is_under
 
@@ -37,11 +39,33 @@ def grouped(kernels: Iterable[Kernel], key: Callable[[Kernel], str]) -> dict[str
     return groups
 
 
-def named_like(document: Document, other: Document) -> Document:
-    """Another release may have saved it, with other short names for the same kernels."""
-    short = {kernel.name: kernel.short_name for kernel in other.kernels}
-    renamed = [replace(k, short_name=short.get(k.name, k.short_name)) for k in document.kernels]
-    return replace(document, kernels=renamed)
+def named_alike(before: Document, after: Document) -> tuple[Document, Document]:
+    # Another release may have saved one, with other short names for the same kernels.
+    short = {kernel.name: kernel.short_name for kernel in after.kernels}
+    short |= _renumbered(before, after)
+
+    def renamed(side: Document) -> Document:
+        kernels = [replace(k, short_name=short.get(k.name, k.short_name)) for k in side.kernels]
+        return replace(side, kernels=kernels)
+
+    return renamed(before), renamed(after)
+
+
+def _renumbered(before: Document, after: Document) -> dict[str, str]:
+    """Inductor counts its kernels, so a change anywhere gives later ones other numbers."""
+    first, second = (
+        grouped(
+            (kernel for kernel in side.kernels if INDUCTOR_KERNEL.match(kernel.name)),
+            lambda kernel: re.sub(r"_\d+$", "_N", kernel.name),
+        )
+        for side in (before, after)
+    )
+    return {
+        kernel.name: parse_kernel_name(stem).short
+        for stem in first.keys() & second.keys()
+        if {each.name for each in first[stem]} != {each.name for each in second[stem]}
+        for kernel in (*first[stem], *second[stem])
+    }
 
 
 def by_name(before: Document, after: Document) -> list[KernelChange]:
@@ -65,7 +89,19 @@ def reclassed_ms(before: Document, after: Document) -> dict[tuple[str, str], flo
 
 
 def by_kind(before: Document, after: Document) -> list[KernelChange]:
+    before, after = _with_all_to_all(before), _with_all_to_all(after)
     return _changes(before, after, lambda kernel: f"{family(kernel.owner)}.{kernel.kind}")
+
+
+def _with_all_to_all(document: Document) -> Document:
+    """NCCL runs it through the kernel that sends and receives."""
+    kinds = {each.kind for each in document.collectives}
+    if "send_recv" in kinds or "all_to_all" not in kinds:
+        return document
+    kernels = [
+        replace(k, kind="all_to_all") if k.kind == "send_recv" else k for k in document.kernels
+    ]
+    return replace(document, kernels=kernels)
 
 
 def _changes(before: Document, after: Document, key: Callable[[Kernel], str]) -> list[KernelChange]:
