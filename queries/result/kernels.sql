@@ -25,7 +25,7 @@ WITH cost AS (
         max(COLUMNS(['precision', 'own_peak', 'peak', 'memory', 'sm_count', 'is_traffic_bound', 'kernel_file'])),
         sum(COLUMNS([
             'calls', 'duration_ns', 'elements', 'bytes', 'sized_ns', 'sized_calls', 'occupancy_ns',
-            'calls_under_comm', 'under_comm_ns'
+            'calls_under_comm', 'under_comm_ns', 'blocks'
         ]))::DOUBLE,
         sum(coalesce(flops, bounded_flops))::DOUBLE AS flops,
         sum(duration_ns) FILTER (coalesce(flops, bounded_flops) IS NOT NULL AND NOT is_tail) AS counted_ns,
@@ -83,7 +83,8 @@ SELECT name.text AS name, short_name, operator.text AS operator, owner, kind, pr
         WHEN is_traffic_bound THEN 'upper bound: an argument may be only partly read'
         ELSE caveat
     END AS caveat,
-    CASE WHEN NOT is_impossible THEN bytes_per_call END AS bytes_per_call, kernel_file, coalesce(places, []) AS places
+    CASE WHEN NOT is_impossible THEN bytes_per_call END AS bytes_per_call, kernel_file, coalesce(places, []) AS places,
+    nullif(blocks, 0) / nullif(calls, 0) AS blocks_per_call
 FROM sized
 LEFT JOIN cost USING (kernel_id)
 LEFT JOIN placed USING (kernel_id)

@@ -7,7 +7,7 @@ import pytest
 import traceutil
 from fixtures.kineto import write_kineto
 from fixtures.timeline import Group, Message
-from tests.analysis.helpers import ALL_GATHER, ALL_REDUCE, GEMM, MS, one_gpu, prompt
+from tests.analysis.helpers import ADD, ALL_GATHER, ALL_REDUCE, GEMM, MS, one_gpu, prompt
 
 
 @pytest.fixture
@@ -74,3 +74,29 @@ def test_a_compiled_kernel_is_the_same_under_another_number(after_a_gemm):
         (4, 0)
     )
     assert "triton_poi_fused_add_10" in set(change.after.kernels.short_name)
+
+
+@pytest.mark.parametrize(
+    ("blocks", "ms", "ending"),
+    [
+        (400, 4, "take longer, on larger grids."),
+        (110, 4, "take longer."),
+        (50, 0.5, "take less time, on smaller grids."),
+    ],
+)
+def test_more_work_is_told_from_slower_kernels(tmp_path, blocks, ms, ending):
+    def run(name, blocks, ms):
+        timeline, process = one_gpu()
+        prompt(process, ADD, MS, MS + int(ms * MS), blocks=blocks)
+        return traceutil.attribute(write_kineto(timeline, tmp_path / name), num_steps=1)
+
+    causes = traceutil.diff(run("before", 100, 1), run("after", blocks, ms)).causes
+    assert causes.explanation[0].endswith(ending)
+
+
+def test_a_few_unmatched_calls_do_not_hide_a_straggler(traces):
+    # Both folders hold every rank, and slow_gpu's rank 0 was slowed on purpose.
+    change = traceutil.diff(traces / "pipelines/heavy_last_stage", traces / "pipelines/slow_gpu")
+    assert change.after.ledger.set_index("id").points["comm.unsplit"] > 0
+    assert "rows_merged" not in set(change.warnings.code)
+    assert change.causes.set_index("id").title["comm.wait"].startswith("Waiting for rank 0")

@@ -94,7 +94,8 @@ def _what_happened(old: list[Kernel], new: list[Kernel], before: Document, after
     if overlap := _only_overlap(old, new):
         return _Why(overlap, "overlap")
     pace = "longer" if delta > 0 else "less time"
-    return _Why(f"mostly the same kernels, which take {pace}{_on_shapes(old, new)}")
+    size = _on_shapes(old, new) or _on_grids(old, new)
+    return _Why(f"mostly the same kernels, which take {pace}{size}")
 
 
 def _only_overlap(old: list[Kernel], new: list[Kernel]) -> str | None:
@@ -156,6 +157,26 @@ def _on_shapes(old: list[Kernel], new: list[Kernel]) -> str:
     if not (was and now):
         return ""
     return ", on the same shapes" if was == now else ", on other shapes"
+
+
+def _on_grids(old: list[Kernel], new: list[Kernel]) -> str:
+    """Equal grids show nothing, since many kernels loop over their data."""
+    first, second = (
+        grouped((k for k in side if k.blocks_per_call), lambda k: k.short_name)
+        for side in (old, new)
+    )
+    expected_ms = sum(
+        owned_ms(first[name]) * (_mean_blocks(second[name]) / _mean_blocks(first[name]) - 1)
+        for name in first.keys() & second.keys()
+    )
+    delta = owned_ms(new) - owned_ms(old)
+    if not delta or expected_ms / delta < 0.5:
+        return ""
+    return f", on {'larger' if delta > 0 else 'smaller'} grids"
+
+
+def _mean_blocks(kernels: list[Kernel]) -> float:
+    return sum((k.blocks_per_call or 0) * k.calls_per_step for k in kernels) / calls(kernels)
 
 
 def _of_rows(

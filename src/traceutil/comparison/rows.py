@@ -11,6 +11,7 @@ from traceutil.results.document import Document, Flops, Notice, is_under
 
 UNSPLIT = "matmul.unsplit"
 MERGED = "matmul.merged"
+_SAME_SPLIT = 0.1  # of communication: a few calls at a capture's edges often lack a partner
 _SAME_COVERAGE = 0.05
 
 
@@ -73,20 +74,21 @@ def _coverage_differs(first: Flops, second: Flops) -> bool:
 
 
 def _comm_merge(before: Document, after: Document) -> Iterator[Merge]:
-    def is_split(document: Document) -> bool:
-        return document.points("comm.wait") + document.points("comm.transfer") > 0
-
     def hides_bubble(document: Document) -> bool:
         sends = any(each.kind == "send_recv" for each in document.collectives)
         return sends and not document.points("comm.bubble")
 
-    unsplit = [side.points("comm.unsplit") > 0 for side in (before, after)]
+    unsplit = [
+        side.points("comm.unsplit") / points
+        for side in (before, after)
+        if (points := sum(map(side.points, ("comm.unsplit", "comm.wait", "comm.transfer"))))
+    ]
     bubble = before.points("comm.bubble") + after.points("comm.bubble")
     if bubble and (hides_bubble(before) or hides_bubble(after)):
         rows = frozenset({"comm.wait", "comm.transfer", "comm.bubble"})
         yield Merge("comm.unsplit", rows, "Only one side's sends are known to be a pipeline's")
-    elif any(unsplit) and (unsplit[0] != unsplit[1] or is_split(before) != is_split(after)):
-        reason = "One side lacks the ranks to tell waiting from transfer"
+    elif unsplit and max(unsplit) - min(unsplit) > _SAME_SPLIT:
+        reason = "One side lacks the ranks or the matches to tell waiting from transfer"
         yield Merge("comm.unsplit", frozenset({"comm.wait", "comm.transfer"}), reason)
 
 

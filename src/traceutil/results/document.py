@@ -161,6 +161,7 @@ class Kernel(Record, frozen=True):
     bytes_per_call: float | None = None
     kernel_file: str | None = None
     places: list[Place] = []
+    blocks_per_call: float | None = None
 
 
 class IdleEvidence(Record, frozen=True):
