@@ -7,8 +7,9 @@ import pytest
 from msgspec.structs import replace
 
 import traceutil
+from fixtures.timeline import Group, Message, Timeline
 from fixtures.training import training_run
-from tests.analysis.helpers import FP32_GEMM, MS
+from tests.analysis.helpers import ALL_REDUCE, FP32_GEMM, GEMM, MS, US
 from tests.replay.helpers import after, loop
 from traceutil.replay.changes import ScaleHost
 from traceutil.replay.graph import LOADER
@@ -128,6 +129,28 @@ def test_faster_workers_deliver_sooner_by_a_share_of_the_whole_step(
     run = replayed(write(waiting_in(name)))
     found = [after(*run, f"loader={factor}") for factor in (1.25, 2, "inf")]
     assert found == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize("target", ["loader", "loader@rank0"])
+def test_ranks_that_do_not_wait_for_data_add_nothing_to_a_loaders_gain(write, replayed, target):
+    # Rank 0 waits 5 ms for its workers, and three others wait for it.
+    timeline, group = Timeline(), Group(0, (0, 1, 2, 3))
+    for wait in 5 * MS, 0, 0, 0:
+        process = timeline.process()
+        process.groups.append(group)
+        for step in range(4):
+            start = MS + 16 * MS * step
+            ready, end = start + wait + 10 * US, start + 16 * MS
+            process.range(f"ProfilerStep#{step}", start, end)
+            process.range(WORKERS, start + US, ready - 5 * US)
+            process.kernel(GEMM, ready + US, ready + 10 * MS, launch=(ready, ready + US))
+            message = Message("all_reduce", group, 1000, 1000, step)
+            launch = (ready + 10 * US, ready + 15 * US)
+            process.kernel(
+                ALL_REDUCE, ready + 10 * MS, end - 9 * US, launch=launch, message=message
+            )
+            process.call("cudaDeviceSynchronize", ready + 20 * US, end - 5 * US)
+    assert after(*replayed(write(timeline)), f"{target}=1.1") == pytest.approx(16 / 1.1, rel=0.01)
 
 
 @pytest.mark.parametrize("name", [WORKERS, NO_WORKERS])

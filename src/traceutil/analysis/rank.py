@@ -10,7 +10,6 @@ from traceutil.db import sql
 from traceutil.db.build import Build
 from traceutil.db.query_file import files_in, query_file
 from traceutil.flops.operators.gemm import TEMPLATE_PREFIX
-from traceutil.kernels.names import LOG_SOFTMAX
 from traceutil.settings.declared import Settings
 
 # All that the job's analysis reads.
@@ -49,7 +48,6 @@ def plan(
         "late_until": [each.all_recording_ns for each in late],
         "numbered_from": [each.numbered_from_ns for each in late],
         "library_packages": [*sys.stdlib_module_names, "torch", "functorch", "triton"],
-        "log_softmax": LOG_SOFTMAX.pattern,
         "samples": TIMELINE_SAMPLES,
         "sort_size": _SORT_SIZE,
         "template_prefix": TEMPLATE_PREFIX,

@@ -6,10 +6,6 @@ from dataclasses import dataclass
 SHORT_LENGTH = 70
 # What torch.compile generates. People name their own kernels triton_something too.
 INDUCTOR_KERNEL = re.compile(r"triton_((poi|red|per|spl|mix|for|tem)_|(_(\d+[a-z]*)+)?$)")
-# Up to 1,024 classes, only the flag after its size tells the kernel from a plain softmax.
-LOG_SOFTMAX = re.compile(
-    r"(?i)log_?softmax|softmax_warp_\w+<[^<>]*, (\(int\))?\d+, (true|\(bool\)1)"
-)
 
 _SPELLING = re.compile(
     r"\(anonymous namespace\)::|<unnamed>::|\((?:unsigned )?(?:int|long|bool|char|short)\)"

@@ -4,6 +4,8 @@ import re
 from math import prod
 from statistics import fmean
 
+import numpy as np
+
 from traceutil.replay.changes import Change, ScaleHost
 from traceutil.replay.graph import HOST_CAUSES, LOADER, Graph
 from traceutil.results.document import Document
@@ -38,7 +40,7 @@ def loader_work_ms(document: Document, change: Change = ()) -> float:
     return max(times) if document.points("comm") > 0 else fmean(times)
 
 
-def wait_left(loader_left: float, graph: Graph, document: Document) -> float:
+def wait_left(loader_left: float, rank: int | None, graph: Graph, document: Document) -> float:
     """What remains, at best, of the wait for a faster loader.
 
     One in the background may work all through the step, and all that it saves comes off the wait.
@@ -47,9 +49,17 @@ def wait_left(loader_left: float, graph: Graph, document: Document) -> float:
     if loader_left >= 1 or 2 * background_wait_points(document) <= idle_points:
         return loader_left
     # The host waits longer than the GPU, which still has work at first.
-    waited_ns = graph.host.ns[graph.host.cause == HOST_CAUSES.index(LOADER)].sum()
-    waited_ms = waited_ns / 1e6 / sum(gpu.periods for gpu in graph.gpus)
-    share = max(idle_points / 100, float(waited_ms) / document.period_ms)
+    waits_ns = graph.host.ns * (graph.host.cause == HOST_CAUSES.index(LOADER))
+    by_gpu_ns = np.bincount(graph.events.gpu[graph.host.event], waits_ns, len(graph.gpus))
+    longest_ns = max(
+        (
+            float(ns) / max(1, gpu.periods)
+            for ns, gpu in zip(by_gpu_ns, graph.gpus, strict=True)
+            if rank in (None, gpu.rank)
+        ),
+        default=0,
+    )
+    share = max(idle_points / 100, longest_ns / 1e6 / document.period_ms)
     return max(0, 1 - (1 - loader_left) / share)
 
 

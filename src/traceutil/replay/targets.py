@@ -50,9 +50,8 @@ class Speedup:
             if self.sort not in _present(graph, document):
                 raise self._no_match("It has", _present(graph, document))
             if self.sort == "loader":
-                return ScaleHost(
-                    wait_left(left, graph, document), [LOADER], ranks, self.phase, left
-                )
+                waiting = wait_left(left, self.rank, graph, document)
+                return ScaleHost(waiting, [LOADER], ranks, self.phase, left)
             return ScaleHost(left, HOST_WORK, ranks, self.phase)
         if not any(map(self._selects, graph.classes)):
             raise self._no_match(*self._choices(graph, document))
