@@ -3,12 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from traceutil.findings.evidence import duration, largest
 from traceutil.findings.places import in_kernels
 from traceutil.findings.proposal import Proposal, shortening
-from traceutil.kernels.names import INDUCTOR_KERNEL, LOG_SOFTMAX
+from traceutil.kernels.names import INDUCTOR_KERNEL
 from traceutil.results.document import ON_SCORES, Document, Finding, Kernel
 from traceutil.results.start_up import fix_unless_start_up
 from traceutil.results.wording import counted, figure
@@ -48,6 +48,10 @@ _FUSE_ATTENTION = _Remedy(
     "fallen back: under sdpa_kernel without SDPBackend.MATH, it says why.",
     0.9,
     "Passing over its scores",
+)
+_FUSE_CAPPED_ATTENTION = replace(
+    _FUSE_ATTENTION,
+    fix="A tanh caps the scores, so use flex_attention, or FlashAttention with softcap.",
 )
 _FUSE_LOSS = _Remedy(
     "memory_bound.loss",
@@ -124,10 +128,10 @@ _FUSIBLE = ("elementwise", "norm", "softmax", "reduction", "layout", "quantisati
 
 @dataclass(frozen=True)
 class _InUse:
-    """What the run already does, and so must not be advised to do."""
+    """What the run already does, which its advice must allow for."""
 
     compiler: bool
-    known_attention: bool  # fused, or found between its GEMMs
+    soft_cap: bool
     fused_optimizer: bool
     convolutions: bool
     dali_copies: bool
@@ -138,8 +142,7 @@ def proposals(document: Document) -> Iterator[Proposal]:
     kinds = {kernel.kind for kernel in document.kernels}
     in_use = _InUse(
         compiler=any(INDUCTOR_KERNEL.match(kernel.name) for kernel in document.kernels),
-        known_attention="attention" in kinds
-        or any(kernel.context == ON_SCORES for kernel in document.kernels),
+        soft_cap=any(k.context == ON_SCORES and "tanh" in k.name for k in document.kernels),
         fused_optimizer=any(_FUSED_OPTIMIZER.search(kernel.name) for kernel in document.kernels),
         convolutions="conv" in kinds,
         dali_copies=are_dali_copies(document),
@@ -153,6 +156,8 @@ def proposals(document: Document) -> Iterator[Proposal]:
         calls = max(1, round(sum(kernel.calls_per_step for kernel in kernels)))
         main = max(kernels, key=lambda kernel: kernel.points)
         rate = f", at {figure(main.gbs)} GB/s" if main.owner == "copy_exposed" and main.gbs else ""
+        is_inferred = main.context == ON_SCORES and not main.operator
+        doubt = " Attention is inferred from softmaxes between GEMMs." * is_inferred
         finding = Finding(
             id=remedy.id,
             title=remedy.title,
@@ -160,7 +165,7 @@ def proposals(document: Document) -> Iterator[Proposal]:
             points=points * remedy.saves,
             evidence=f"{remedy.subject} takes {duration(points, document)}, in "
             f"{counted(calls, 'call')}. "
-            f"The largest is {largest(kernels, 'memory_bound', 'copy')}{rate}.",
+            f"The largest is {largest(kernels, 'memory_bound', 'copy')}{rate}.{doubt}",
             fix=fix_unless_start_up(remedy.fix, remedy.id, document),
             assumption=_assumption(remedy, points, document),
         )
@@ -234,7 +239,7 @@ def _remedy(kernel: Kernel, in_use: _InUse) -> _Remedy | None:
     if kernel.owner != "memory_bound":
         return None
     if kernel.context == ON_SCORES:
-        return _FUSE_ATTENTION
+        return _FUSE_CAPPED_ATTENTION if in_use.soft_cap else _FUSE_ATTENTION
     if in_use.convolutions and re.search(
         "(?i)nchwToNhwc|nhwcToNchw|batched_transpose", kernel.name
     ):
@@ -251,10 +256,6 @@ def _remedy(kernel: Kernel, in_use: _InUse) -> _Remedy | None:
         return None
     if kernel.kind == "optimizer":
         return None if in_use.fused_optimizer else _FUSE_OPTIMIZER
-    # A loss takes one softmax a step, and attention one a layer.
-    may_attend = kernel.kind == "softmax" and not LOG_SOFTMAX.search(kernel.name)
-    if may_attend and not in_use.known_attention and kernel.calls_per_step > 3:
-        return _FUSE_ATTENTION
     if kernel.kind in _FUSIBLE:
         return _COMPILE_MORE if in_use.compiler else _FUSE
     return None
