@@ -111,7 +111,7 @@ def test_nanogpts_collectives_hosts_and_triton_kernels(real):
     assert "Every host has more work than its GPU" in text
     # Rank 1's four markers span 185 ms on the host, and their kernels 169.
     assert "by using up its lead" in text
-    assert "includes waiting for data" not in text
+    assert "Waiting for data counts" not in text
     fused = result.kernels[result.kernels.name.str.startswith("triton_")]
     assert fused.gbs[:4].notna().all()
     assert fused.kernel_file.iloc[0].endswith(".py")

@@ -170,7 +170,7 @@ def test_waiting_for_workers_makes_every_other_gain_a_bound(write, name, basis):
 
 def test_the_hosts_work_is_said_to_include_its_wait_for_data(write):
     text = " ".join(traceutil.attribute(write(waiting_in(WORKERS, 15))).render().split())
-    assert "That includes waiting for data." in text
+    assert "Waiting for data counts as host work." in text
     assert "its lead" not in text
 
 

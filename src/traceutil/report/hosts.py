@@ -36,7 +36,7 @@ def host_verdict(document: Document) -> str | None:
     if most_ms < _NOTABLE_SHARE * document.period_ms or not (text := _slow_hosts(document)):
         return None
     if document.points("idle.data_loading") >= 100 * _NOTABLE_SHARE:
-        text += " That includes waiting for data."
+        text += " Waiting for data counts as host work."
     if most_ms > (1 + _NOTABLE_SHARE) * document.period_ms:
         text += " A host can take longer than the step by using up its lead on the GPU."
     return text
