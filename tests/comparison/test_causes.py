@@ -1,13 +1,29 @@
-"""What a change in communication or in compiled kernels is put down to."""
+"""What a planted change is put down to, also beside a loss that both sides have."""
 
 from itertools import count
 
 import pytest
 
 import traceutil
+from fixtures import transformer
 from fixtures.kineto import write_kineto
+from fixtures.pipeline import pipeline_run
+from fixtures.stalls import Stall
 from fixtures.timeline import Group, Message
-from tests.analysis.helpers import ADD, ALL_GATHER, ALL_REDUCE, GEMM, MS, one_gpu, prompt
+from fixtures.training import training_run
+from fixtures.transformer import Model
+from tests.analysis.helpers import (
+    ADD,
+    ALL_GATHER,
+    ALL_REDUCE,
+    FP32_GEMM,
+    GEMM,
+    MS,
+    US,
+    one_gpu,
+    prompt,
+)
+from tests.replay import test_unfused_attention as attention
 
 
 @pytest.fixture
@@ -100,3 +116,136 @@ def test_a_few_unmatched_calls_do_not_hide_a_straggler(traces):
     assert change.after.ledger.set_index("id").points["comm.unsplit"] > 0
     assert "rows_merged" not in set(change.warnings.code)
     assert change.causes.set_index("id").title["comm.wait"].startswith("Waiting for rank 0")
+
+
+@pytest.fixture
+def compared(tmp_path):
+    folders = count()
+
+    def diff(*timelines, **settings):
+        sides = (write_kineto(each, tmp_path / str(next(folders))) for each in timelines)
+        return traceutil.diff(*sides, **settings)
+
+    return diff
+
+
+def job(**changes):
+    return training_run(**{"ranks": 4, **changes}).timeline
+
+
+SLOW_LOADER = Stall("data_loading", 12 * MS, ranks=[1])
+
+
+@pytest.mark.parametrize(
+    ("new", "title"),
+    [
+        ({"stalls": [SLOW_LOADER, Stall("gc", 8 * MS, ranks=[3])]}, "3 (garbage collection)"),
+        ({"stalls": [SLOW_LOADER], "slowdown": {1: 1.25}}, "1 (slower kernels)"),
+    ],
+)
+def test_an_old_straggler_is_not_blamed_for_a_new_delay(compared, new, title):
+    change = compared(job(moe=True, stalls=[SLOW_LOADER]), job(moe=True, **new))
+    assert change.causes.title[0] == f"Waiting for rank {title}"
+    assert traceutil.diff(change.after, change.before).causes.title[0] == change.causes.title[0]
+
+
+def test_no_rank_is_named_where_each_takes_its_turn(compared):
+    stalls = [Stall("gc", 9 * MS, ranks=[at], steps=[at]) for at in range(4)]
+    cause = compared(job(steps=4), job(steps=4, stalls=stalls)).causes.iloc[0]
+    assert cause.id == "comm.wait"
+    assert "no single rank" in cause.explanation
+
+
+def test_a_bubble_is_put_down_to_the_stage_that_causes_it(compared, monkeypatch):
+    even, layer = pipeline_run("1f1b"), transformer.layer
+
+    def doubled_on_the_last(rank, model):
+        return layer(rank, model) + (layer(rank, model) if rank.process.rank == 3 else [])
+
+    monkeypatch.setattr(transformer, "layer", doubled_on_the_last)
+    cause = compared(even.timeline, pipeline_run("1f1b").timeline).causes.iloc[0]
+    assert (cause.id, cause.title) == ("comm.bubble", "Waiting for stage 3 (heavy stage)")
+
+
+def test_interleaving_hides_no_bubble(compared):
+    plain, interleaved = pipeline_run("1f1b", model=Model(layers=2)), pipeline_run("interleaved")
+    cause = compared(plain.timeline, interleaved.timeline).causes.iloc[0]
+    assert cause.id == "comm.bubble"
+    assert "the stages send and receive in" in cause.explanation
+
+
+@pytest.mark.parametrize(
+    "kernels", [[(FP32_GEMM, 10, 22)], [(FP32_GEMM, 10, 18), (FP32_GEMM, 18, 26)]]
+)
+def test_a_mixture_that_shifts_is_no_change_of_precision(after_a_gemm, kernels):
+    change = traceutil.diff(after_a_gemm((FP32_GEMM, 10, 18)), after_a_gemm(*kernels))
+    assert change.causes.title[0] == "GEMMs"
+
+
+def test_the_host_code_that_grew_is_named_and_not_the_largest(compared):
+    def run(**ms):
+        timeline, process = one_gpu()
+        prompt(process, GEMM, MS, 2 * MS)
+        start = 2 * MS
+        for name, each in ms.items():
+            process.range(name, start, start + each * MS - 10 * US)
+            start += each * MS
+            prompt(process, GEMM, start, start + US)
+        return timeline
+
+    change = compared(run(update_ema=20), run(update_ema=20, log_metrics=12), num_steps=1)
+    assert change.causes.explanation[0].endswith("most of the change is in log_metrics.")
+
+
+def test_a_rare_stall_is_named_although_it_is_the_noise(compared):
+    stalled = job(ranks=1, steps=6, stalls=[Stall("gc", 200 * MS, steps=[3])])
+    change = compared(job(ranks=1, steps=6), stalled)
+    assert change.verdict == "within_noise"
+    text = " ".join(change.render().split())
+    assert "1. Idle time (garbage collection): +33.3 ms" in text
+    assert "in 1 of AFTER's 6 steps" in text
+
+
+def test_a_lone_gpu_is_not_said_to_communicate(compared):
+    assert "job_size_unknown" not in set(compared(job(ranks=1), job()).warnings.code)
+
+
+def test_other_ranks_of_one_run_have_no_causes(traces):
+    folder = traces / "pipelines/slow_gpu"
+    assert "1. " not in traceutil.diff(folder, folder / "rank0.json.gz").render()
+
+
+def test_every_table_sums_to_the_change_in_mfu(compared):
+    change = compared(job(ranks=1), job(ranks=1, model=Model(batch=16)))
+    totals = [line.split()[-1] for line in change.render().splitlines() if line[:5] == "Step "]
+    assert len(totals) == 4
+    assert set(totals) == {f"{change.after.mfu - change.before.mfu:+.2f}"}
+
+
+def test_recomputation_is_told_from_a_deeper_model(compared, monkeypatch):
+    plain, deeper, layer = job(ranks=1), job(ranks=1, model=Model(layers=4)), transformer.layer
+
+    def checkpointed(rank, model):
+        again = transformer._node(rank, "CheckpointFunctionBackward", lambda: layer(rank, model))
+        return [*layer(rank, model), again]
+
+    monkeypatch.setattr(transformer, "layer", checkpointed)
+    assert compared(plain, job(ranks=1)).causes.title[0] == "GEMMs (recomputation)"
+    assert compared(plain, deeper).causes.title[0] == "GEMMs"
+
+
+def test_fusing_attention_is_one_cause(compared):
+    projection, bmm, softmax = attention.MM, attention.BMM, attention.SOFTMAX
+    unfused = attention.layers_of(projection, bmm, ADD, softmax, bmm)
+    change = compared(unfused, attention.layers_of(projection, attention.FLASH), num_steps=1)
+    cause = change.causes.iloc[0]
+    assert cause.title == "Attention and GEMMs (attention now fused)"
+    assert cause.delta_ms == pytest.approx(4 * (1 - 4))
+    assert "8.00 ms of passes over its scores" in cause.explanation
+
+
+def test_the_kind_that_holds_the_change_is_named(after_a_gemm):
+    adam = "void at::native::multi_tensor_apply_kernel<FusedAdamMathFunctor<float>>(int)"
+    before, after = (after_a_gemm((ADD, 10, 20), (adam, 20, end)) for end in (25, 21))
+    title = traceutil.diff(before, after).causes.title[0]
+    assert title == "Memory-bound kernels (mostly optimizer)"

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from traceutil.comparison import kernels
-from traceutil.comparison.causes import find_causes, hides_kernels
+from traceutil.comparison.causes import find_causes
 from traceutil.comparison.code import code_changes
+from traceutil.comparison.kernel_causes import hides_kernels
 from traceutil.comparison.mfu import MfuShares
 from traceutil.comparison.noise import noise_ms
 from traceutil.comparison.rows import counts_alike, needed_merges, row_changes
@@ -134,7 +135,7 @@ def _mismatches(before: Document, after: Document) -> Iterator[Notice]:
             "rather than step time.",
         )
     for label, side, other in (("BEFORE", before, after), ("AFTER", after, before)):
-        if other.job.is_size_known and not side.job.is_size_known:
+        if other.job.is_size_known and not side.job.is_size_known and side.collectives:
             yield Notice(
                 "job_size_unknown",
                 f"{label} communicates, and does not say how large its job is. If it is over "

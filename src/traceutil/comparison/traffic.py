@@ -15,7 +15,9 @@ def traffic_change(row: RowChange, before: Document, after: Document) -> str:
         if not side.collectives:
             return f"only {label} communicates"
     was_hidden, now_hidden = (_hidden_ms(side.collectives) for side in (before, after))
-    if (was_hidden - now_hidden) / row.delta_ms >= 0.5:
+    # A receive that is posted early waits under compute, which hides no bubble.
+    is_bubble = row.id == "comm.bubble"
+    if not is_bubble and (was_hidden - now_hidden) / row.delta_ms >= 0.5:
         was, now = (
             _hidden_ms(side.collectives) / (_whole_ms(side.collectives) or 1)
             for side in (before, after)
@@ -31,9 +33,14 @@ def traffic_change(row: RowChange, before: Document, after: Document) -> str:
     name = kind.replace("_", "-").replace("unknown", "communication of no known kind")
     if not (old and new):
         return f"{name} is {'new' if new else 'gone'}, at {figure(abs(growth(kind)))} ms"
+    if is_bubble:
+        return f"the stages send and receive {_work(old, new)}"
+    may_wait = any(each.includes_waiting or each.wait_ms for each in (*old, *new))
     return (
         f"{name} ran for {figure(_whole_ms(old))} ms in all and now runs for "
         f"{figure(_whole_ms(new))}, {_work(old, new)}"
+        + ", with any waiting for other ranks"
+        * may_wait
     )
 
 
@@ -67,8 +74,6 @@ def _work(old: Sequence[Collective], new: Sequence[Collective]) -> str:
     was, now = (max(each.group_size or 0 for each in side) for side in (old, new))
     if was and now and was != now:
         parts.append(f"among {now} ranks, not {was}")
-    if any(each.includes_waiting or each.wait_ms for each in (*old, *new)):
-        parts.append("with any waiting for other ranks")
     return ", ".join(parts)
 
 

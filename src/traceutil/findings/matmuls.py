@@ -196,7 +196,7 @@ def _efficiency_fix(worst: Kernel, document: Document) -> str:
     return f"Give each GEMM more work: {_MORE_SAMPLES}, or merged projections."
 
 
-def _repeated(kernel: Kernel) -> float:
+def repeated_points(kernel: Kernel) -> float:
     """Repeated work takes as long as it did the first time, not as long as at the peak."""
     executed = points_in([kernel], *_EXECUTED)
     return kernel.points * kernel.rows["matmul.recompute"] / executed if executed > 0 else 0
@@ -211,7 +211,7 @@ def _recompute(document: Document) -> Iterator[Proposal]:
     ]
     if not kernels:
         return
-    points = sum(map(_repeated, kernels))
+    points = sum(map(repeated_points, kernels))
     finding = Finding(
         id="matmul.recompute",
         title="The forward pass is partly run twice",
@@ -222,7 +222,7 @@ def _recompute(document: Document) -> Iterator[Proposal]:
         fix="If memory allows, checkpoint fewer layers, or only their cheap operators.",
         assumption="with no checkpointing",
     )
-    yield shortening(in_kernels(finding, kernels), kernels, _repeated)
+    yield shortening(in_kernels(finding, kernels), kernels, repeated_points)
 
 
 def _moving(kernel: Kernel) -> float:

@@ -101,9 +101,15 @@ def main_causes(difference: Difference) -> list[Cause]:
 
 
 def _cancelling(difference: Difference) -> list[Cause]:
-    """The causes well beyond noise, and then the smaller ones that offset them."""
+    """The causes well beyond noise or on one side only, then the smaller ones that offset them."""
+    if any(warning.code == "different_ranks" for warning in difference.warnings):
+        return []
     large = [c for c in difference.causes if abs(c.delta_ms) >= 0.02 * difference.step_ms.before]
-    sure = [c for c in large if abs(c.delta_ms) >= 2 * (difference.noise_ms or 0)]
+    # A stall in a few steps is itself the noise.
+    one_sided = {row.id for row in difference.rows if not (row.before_ms and row.after_ms)}
+    sure = [
+        c for c in large if abs(c.delta_ms) >= 2 * (difference.noise_ms or 0) or c.id in one_sided
+    ]
     sure_ms = sum(cause.delta_ms for cause in sure)
     if abs(sure_ms) <= (difference.noise_ms or 0):
         return sure
@@ -212,7 +218,10 @@ def code_page(difference: Difference, view: str | None = None, top: int = 6) -> 
     lines = [_line(change.key, [change], difference) for change in changes[:top]]
     if rest := changes[top:]:
         lines.append(_line(f"the other {len(rest):,}", rest, difference))
-    return [_table(f"By {chosen}", lines, changes, difference), *_mover(changes[0], difference)]
+    remainder = difference.kernels[-1]
+    lines += _remainder(remainder, difference)
+    table = _table(f"By {chosen}", lines, [*changes, remainder], difference)
+    return [table, *_mover(changes[0], difference)]
 
 
 def _mover(change: CodeChange, difference: Difference) -> Iterator[Paragraph]:
@@ -246,9 +255,12 @@ def _largest(
     ]
     if rest := named[top:]:
         lines.append(_line(f"the other {len(rest):,}", rest, difference))
-    if abs(remainder.delta_mfu or 0) >= 0.005 or abs(remainder.delta_ms) >= 0.001:
-        lines.append(_line("(change in FLOPs or peak)", [remainder], difference))
-    return _table(title, lines, changes, difference)
+    return _table(title, [*lines, *_remainder(remainder, difference)], changes, difference)
+
+
+def _remainder(change: KernelChange, difference: Difference) -> Iterator[Row]:
+    if abs(change.delta_mfu or 0) >= 0.005 or abs(change.delta_ms) >= 0.001:
+        yield _line("(change in FLOPs or peak)", [change], difference)
 
 
 def _worth_naming(changes: Sequence[Change], most: int) -> int:

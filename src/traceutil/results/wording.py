@@ -95,6 +95,12 @@ def blame_verb(straggler: Straggler) -> str:
     return "causes" if straggler.reason else "arrives last for"
 
 
+def reason_for(excess: str) -> str:
+    """The reason under which that key of a straggler's `excess_ms` falls."""
+    fitting = [reason for reason, prefix in _REASON_ROWS.items() if excess.startswith(prefix)]
+    return max(fitting, key=lambda reason: len(_REASON_ROWS[reason]), default=excess)
+
+
 def straggler_reason(straggler: Straggler, document: Document) -> str:
     """What the late rank did instead, against the ranks that waited for it."""
     prefix = _REASON_ROWS.get(straggler.reason or "")
