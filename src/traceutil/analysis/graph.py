@@ -10,6 +10,7 @@ from traceutil.replay.graph import (
     Events,
     Graph,
     HostTime,
+    IdleTime,
     ReplayedGpu,
     Waits,
     WorkClass,
@@ -19,7 +20,8 @@ from traceutil.results.wording import counted
 MOST_GPUS = 32
 GRAPH_TABLE = "graph_event"  # by far a summary's largest, and read for only a few GPUs
 GRAPH_FILES = tuple(
-    f"result/graph/{name}" for name in ("gpus", "classes", "events", "waits", "host", "unmatched")
+    f"result/graph/{name}"
+    for name in ("gpus", "classes", "events", "waits", "host", "idle", "unmatched")
 )
 
 
@@ -40,6 +42,7 @@ def load_graph(build: Build, named_ranks: Sequence[int]) -> Graph:
         events,
         build.fetch_columns("result/graph/waits", Waits),
         build.fetch_columns("result/graph/host", HostTime),
+        build.fetch("result/graph/idle", IdleTime),
         _fault(gpus, events, build.fetch("result/graph/unmatched", _Unmatched)),
     )
 

@@ -57,6 +57,15 @@ class WorkClass(Struct, frozen=True):
         return self.owner not in ("comm_exposed", "copy_exposed")
 
 
+class IdleTime(Struct, frozen=True):
+    """Of the whole window and job, whichever steps and GPUs are replayed."""
+
+    rank: int
+    phase: str
+    row: str
+    points: float
+
+
 @dataclass(frozen=True)
 class Events:
     """A launch, a wait of the host, or the end of a step. -1 stands for none."""
@@ -96,6 +105,7 @@ class Graph:
     events: Events
     waits: Waits
     host: HostTime
+    idle: list[IdleTime]
     fault: str | None  # why it cannot be replayed
 
     def owned_ns(self) -> Floats:

@@ -22,6 +22,7 @@ USUAL_ERROR = 0.03  # of a prediction; see docs/validation.md
 _STEADY = 0.01
 _BISECTIONS = 8
 _NUDGE = 0.9
+_NO_GAIN = 1e-4  # of the step
 _NUDGES: dict[str, Change] = {
     "gpu": (Scale(lambda work: 1 if work.owner == "comm_exposed" else _NUDGE),),
     "host": (ScaleHost(_NUDGE),),
@@ -69,7 +70,9 @@ class Predictor:
     def after_ms(self, change: Change, subtracted_ms: float) -> float:
         """`subtracted_ms` is the ledger's saving, which serves if the replay is declined."""
         if self.declined:
-            floor = min(self.step_ms, self._floor_ms(change))
+            # A floor that passes the step as it is traced is too high by as much.
+            floor, excess = self._floor_ms(change), max(0, self._floor_ms(()) - self.step_ms)
+            floor = max(min(self.step_ms, floor), floor - excess)
             return max(self.step_ms - subtracted_ms, floor, self._least_ms, self._loader_ms(change))
         return self._predicted_ms(change)
 
@@ -86,19 +89,27 @@ class Predictor:
 
     def may_stop_at_loader(self, change: Change, after_ms: float) -> bool:
         """Whether a gain is only a bound, since a background loader may not keep that pace."""
-        work_ms = loader_work_ms(self._document, change) * self._logged_share()
-        is_outrun = work_ms > 0 and after_ms <= work_ms
+        is_outrun = self.outruns_loader(change, after_ms)
         return after_ms <= self.step_ms and (is_outrun or self._awaits_loader)
 
+    def outruns_loader(self, change: Change, after_ms: float) -> bool:
+        work_ms = loader_work_ms(self._document, change) * self._logged_share()
+        return work_ms > 0 and after_ms <= work_ms
+
     def limit(self, change: Change) -> str | None:
-        """What gains most from being a little faster, after the change."""
+        """What gains most from being a little faster, after the change. None if nothing does."""
         if self.declined:
             return None
         # The replay keeps a wait for the loader as it is, though faster kernels only add to it.
         reach = _NUDGE if self._awaits_loader else 1
         if (floor_ms := self._loader_ms(change)) and floor_ms >= reach * self._predicted_ms(change):
             return "loader"
-        return min(_NUDGES, key=lambda name: self._replayed_ms(self._base + change + _NUDGES[name]))
+        # Where a floor holds the answer, that is the limit, whatever the replay does beneath it.
+        for time_ms in self._predicted_ms, lambda each: self._replayed_ms(self._base + each):
+            nudged = {name: time_ms(change + nudge) for name, nudge in _NUDGES.items()}
+            if min(nudged.values()) < time_ms(change) * (1 - _NO_GAIN):
+                return min(nudged, key=nudged.__getitem__)
+        return None
 
     def mfu_at(self, step_ms: float) -> float | None:
         mfu = self._document.exact_mfu

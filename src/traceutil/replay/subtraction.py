@@ -1,11 +1,12 @@
 """What a change saves if nothing else becomes the limit."""
 
+from math import prod
 from statistics import fmean
 
 import numpy as np
 
 from traceutil.replay.changes import Balance, Change, Changer, Scale, ScaleHost
-from traceutil.replay.graph import ORDINARY, Floats, Graph
+from traceutil.replay.graph import ORDINARY, Floats, Graph, IdleTime
 from traceutil.results.document import Document
 
 _ORDINARY_ROWS = ("idle.launch_bound", "idle.host_sync")
@@ -14,25 +15,30 @@ _ORDINARY_ROWS = ("idle.launch_bound", "idle.host_sync")
 def subtracted_ms(change: Change, graph: Graph, document: Document) -> float:
     """The mean GPU's ledger rows, each scaled by its speed-up. Negative for a slowdown."""
     changer = Changer(graph)
-    idle_left: dict[str, float] = {}
-    for effect in change:
-        if isinstance(effect, ScaleHost):
-            share = float(changer.on_ranks(effect.ranks).mean())
-            for cause in effect.causes:
-                for row in _ORDINARY_ROWS if cause == ORDINARY else [f"idle.{cause}"]:
-                    idle_left[row] = idle_left.get(row, 1) * (1 - share * (1 - effect.left))
-    saved_ms = _saved_ms(_owned_a_step_ns(graph), change, graph, changer)
+    saved_ms = _saved_ms(owned_a_step_ns(graph), change, graph, changer)
     if any(isinstance(effect, Balance) for effect in change):
         work_ms = [gpu.gpu_work_ms or 0 for gpu in document.gpus]
         saved_ms += max(work_ms) - fmean(work_ms)
-    idle_points = sum(document.points(row) * (1 - share) for row, share in idle_left.items())
+    idle_points = sum(idle.points * (1 - _idle_left(idle, change)) for idle in graph.idle)
     return saved_ms + idle_points / 100 * document.period_ms
+
+
+def _idle_left(idle: IdleTime, change: Change) -> float:
+    cause = ORDINARY if idle.row in _ORDINARY_ROWS else idle.row.removeprefix("idle.")
+    return prod(
+        effect.left
+        for effect in change
+        if isinstance(effect, ScaleHost)
+        and cause in effect.causes
+        and effect.phase in (None, idle.phase)
+        and (effect.ranks is None or idle.rank in effect.ranks)
+    )
 
 
 def unreplayed_ms(change: Change, graph: Graph) -> float:
     """The part of that saving in GPU work which the graph lacks, such as a loader's."""
     events, is_work = graph.events, graph.events.work_class >= 0
-    owned_ns = _owned_a_step_ns(graph)
+    owned_ns = owned_a_step_ns(graph)
     replayed_ns = np.zeros_like(owned_ns)
     place = events.work_class[is_work], events.gpu[is_work]
     np.add.at(replayed_ns, place, events.duration_ns[is_work])
@@ -43,7 +49,7 @@ def unreplayed_ms(change: Change, graph: Graph) -> float:
     return _saved_ms(lacking_ns, change, graph, Changer(graph))
 
 
-def _owned_a_step_ns(graph: Graph) -> Floats:
+def owned_a_step_ns(graph: Graph) -> Floats:
     return np.divide(graph.owned_ns(), [gpu.window_periods for gpu in graph.gpus])
 
 

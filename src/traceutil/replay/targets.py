@@ -23,7 +23,9 @@ _ON_GPU: dict[str, Callable[[WorkClass], bool]] = {
 _ON_HOST = ("host", "loader")
 _PHASES = ("forward", "backward", "optimizer", "other")
 _SUFFIX = re.compile(rf"(?is)(.+)@\s*(?:rank\s*(\d{{1,9}})|({'|'.join(_PHASES)}))\s*")
+_SEVERAL = re.compile(r"[^=]+=[^,; ]+[,; ]")
 _FORMS = f"{', '.join([*_ON_GPU, *_ON_HOST])}, kernel:REGEX or module:NAME"
+_IN_GRAPHS = " Its graphs' kernels were not recorded: capture with --cuda-graph-trace=node."
 _LISTED = 12
 _MOST_SLOWDOWN = 1e6
 
@@ -53,15 +55,18 @@ class Speedup:
                 waiting = wait_left(left, self.rank, graph, document)
                 return ScaleHost(waiting, [LOADER], ranks, self.phase, left)
             return ScaleHost(left, HOST_WORK, ranks, self.phase)
-        if not any(map(self._selects, graph.classes)):
-            raise self._no_match(*self._choices(graph, document))
-        return Scale(lambda work: left if self._selects(work) else 1, ranks)
+        if not any(map(self.selects, graph.classes)):
+            has_graphs = self.sort != "module" and document.points("other_compute.graph") > 0
+            raise self._no_match(*self._choices(graph, document), _IN_GRAPHS * has_graphs)
+        return Scale(lambda work: left if self.selects(work) else 1, ranks)
 
-    def _selects(self, work: WorkClass) -> bool:
+    def selects(self, work: WorkClass) -> bool:
         if self.phase not in (None, work.phase):
             return False
         if self.sort == "kernel":
-            return bool(re.search(self.name or "", work.name))
+            # Reports shorten names, whose brackets would also mean something else in a pattern.
+            is_named = self.name in (work.name, work.short_name)
+            return is_named or bool(re.search(self.name or "", work.name))
         if self.sort == "module":
             # A module that is named by its path holds those under it.
             return f".{self.name}." in f".{work.module}." and work.module is not None
@@ -83,12 +88,12 @@ class Speedup:
             return "It names no modules: capture with", ["with_stack=True"]
         return f"Its largest {self.sort}s{within} are", [name for name, _ in time.most_common()]
 
-    def _no_match(self, lead: str, names: Iterable[str]) -> InputError:
+    def _no_match(self, lead: str, names: Iterable[str], note: str = "") -> InputError:
         names = list(names)
         more = f" and {len(names) - _LISTED:,} more" if names[_LISTED:] else ""
         return InputError(
             f"{self.target!r} matches nothing in this trace. "
-            f"{lead} {', '.join(names[:_LISTED])}{more}."
+            f"{lead} {', '.join(names[:_LISTED])}{more}.{note}"
         )
 
 
@@ -106,6 +111,8 @@ def parse_speedup(text: str) -> Speedup:
     target, equals, factor = text.rpartition("=")
     if not equals:
         raise InputError(f"--speedup takes TARGET=FACTOR, such as matmul=2, and not {text!r}.")
+    if _SEVERAL.match(target) and not target.strip().lower().startswith("kernel:"):
+        raise InputError(f"{text!r} names several targets. Give a --speedup for each.")
     if "@" in factor:
         number, _, scope = factor.partition("@")
         meant = f"{target.strip()}@{scope.strip()}={number.strip()}"
@@ -140,7 +147,11 @@ def _factor(target: str, typed: object) -> float:
         factor = float(str(typed).strip().rstrip("xX×"))
     except ValueError:
         factor = math.nan
-    if not factor >= 1 / _MOST_SLOWDOWN:
+    if 0 < factor < 1 / _MOST_SLOWDOWN:
+        raise InputError(
+            f"The factor for {target.strip()!r} must be {1 / _MOST_SLOWDOWN:f} or more."
+        )
+    if not factor > 0:
         raise InputError(
             f"The factor for {target.strip()!r} must be a positive number, and not {typed!r}: "
             "2 halves the time, 0.5 doubles it, and inf removes it."

@@ -10,7 +10,7 @@ from traceutil.report.tables import Page, Paragraph, to_csv
 from traceutil.results.document import Document
 from traceutil.results.hosts import host_limits
 from traceutil.results.prediction import Answer
-from traceutil.results.wording import figure, per_period
+from traceutil.results.wording import counted, figure, per_period
 
 _LIMITS = {
     "gpu": "the GPU's own work",
@@ -66,6 +66,13 @@ def _verdict(answer: Answer) -> str:
 
 def _notes(answer: Answer, document: Document) -> Iterator[str]:
     times = answer.step_ms
+    for match in answer.matches:
+        yield (
+            f"{match.target} matches {counted(match.kernels, 'kernel')}, with "
+            f"{figure(match.ms_per_step)} ms {per_period(document)}."
+            + " Any module that it calls counts under its own name."
+            * match.is_innermost
+        )
     if answer.limit:
         yield f"The limit is then {_LIMITS[answer.limit]}."
     # A faster host would only wait longer for a loader that sets the pace.
@@ -73,14 +80,7 @@ def _notes(answer: Answer, document: Document) -> Iterator[str]:
     fast_ms = None if is_paced else times.after_fast_host
     if not document.logged and fast_ms is not None and host_limits(times.after, fast_ms):
         yield f"With a host twice as fast, {figure(fast_ms)} ms. {ask_for_log(document)}"
-    if answer.basis == "at_best" and not answer.replay.declined:
-        loader_ms = max(gpu.loader_work_ms or 0 for gpu in document.gpus)
-        yield (
-            f"As traced, it works {figure(loader_ms)} ms {per_period(document)}, "
-            f"{loader_ms / document.period_ms:.0%} of the time. Slow batches can add to that."
-            if answer.limit == "loader" and loader_ms
-            else "A background loader may not keep that pace, and the GPU would then wait for it."
-        )
+    yield from answer.caveats
     if document.logged:
         yield (
             "This is the traced run: without a replay, the logged time cannot be used."

@@ -15,6 +15,15 @@ class Mfus(Record, frozen=True):
     after: float | None
 
 
+class Match(Record, frozen=True):
+    """What a kernel: or module: target chose."""
+
+    target: str
+    kernels: int
+    ms_per_step: float
+    is_innermost: bool  # the modules that it calls are left out
+
+
 class Answer(Record, frozen=True, kw_only=True):
     schema_version: int = SCHEMA_VERSION
     changes: list[str]
@@ -26,3 +35,5 @@ class Answer(Record, frozen=True, kw_only=True):
     replay: Replay
     window: Window
     warnings: list[Notice]
+    caveats: list[str] = []
+    matches: list[Match] = []

@@ -1,0 +1,147 @@
+"""Why an answer of `whatif` is only a bound, and what it leaves out."""
+
+from collections.abc import Iterator, Sequence
+
+from traceutil.findings.evidence import duration
+from traceutil.replay.changes import Change, Scale
+from traceutil.replay.loader import background_wait_points, loader_work_ms
+from traceutil.replay.predictor import USUAL_ERROR, Predictor
+from traceutil.replay.subtraction import unreplayed_ms
+from traceutil.replay.targets import Speedup
+from traceutil.results.document import Document, Notice
+from traceutil.results.wording import figure, per_period, replay_subset
+
+_LEAST_POINTS = 100 * USUAL_ERROR
+_PASSED_OVER_BY_GRAPHS = ("matmul", "attention", "memory_bound", "copy", "comm", "kernel")
+
+
+def bounds(
+    speedups: Sequence[Speedup],
+    change: Change,
+    after_ms: float,
+    document: Document,
+    predictor: Predictor,
+) -> Iterator[str]:
+    """A sentence for each reason, other than a declined replay."""
+    if sentence := _loader_bound(speedups, change, after_ms, document, predictor):
+        yield sentence
+    unsplit = sum(map(document.points, _waiting_among_transfers(document, predictor)))
+    if unsplit >= _LEAST_POINTS and min(_traffic_left(change, predictor), default=1) < 1:
+        yield (
+            f"Up to {duration(unsplit, document)} of what this speeds up may be waiting for "
+            "another rank, which no faster link shortens."
+        )
+
+
+def _loader_bound(
+    speedups: Sequence[Speedup],
+    change: Change,
+    after_ms: float,
+    document: Document,
+    predictor: Predictor,
+) -> str | None:
+    factors = [each.factor for each in speedups if each.sort == "loader"]
+    is_faster, is_slower = max(factors, default=1) > 1, min(factors, default=1) < 1
+    awaits = background_wait_points(document) > 0
+    is_outrun = predictor.outruns_loader(change, after_ms)
+    if not (
+        predictor.may_stop_at_loader(change, after_ms)
+        or is_faster
+        or (is_slower and (awaits or is_outrun))
+    ):
+        return None
+    work_ms = loader_work_ms(document)
+    if predictor.stops_at_loader(change, after_ms) or (
+        work_ms and predictor.limit(change) == "loader"
+    ):
+        return (
+            f"As traced, the loader works {figure(work_ms)} ms {per_period(document)}, "
+            f"{work_ms / document.period_ms:.0%} of the time. Slow batches can add to that."
+        )
+    if is_outrun:
+        return (
+            f"The loader would work {figure(loader_work_ms(document, change))} ms "
+            f"{per_period(document)}. Only ten steps or more show whether that is its pace, "
+            "which no step could then beat."
+        )
+    if is_slower and awaits:
+        return "A slower loader in the background may lengthen the wait by more than that."
+    if awaits or work_ms or not is_faster:
+        return "A background loader may not keep that pace, and the GPU would then wait for it."
+    return "The whole wait for data is taken to shrink by that factor."
+
+
+def warnings(
+    speedups: Sequence[Speedup], change: Change, document: Document, predictor: Predictor
+) -> Iterator[Notice]:
+    if predictor.declined:
+        yield Notice("replay_declined", f"No prediction, since {predictor.declined}.")
+    elif subset := replay_subset(len(predictor.graph.gpus), document):
+        yield Notice("replay_subset", subset)
+    yield from _logged_time(document, predictor)
+    yield from _unmoved_waiting(change, document, predictor)
+    in_graphs = document.points("other_compute.graph")
+    if in_graphs >= _LEAST_POINTS and any(each.sort in _PASSED_OVER_BY_GRAPHS for each in speedups):
+        yield Notice(
+            "graphs_not_split",
+            f"Graphs whose kernels were not recorded take {duration(in_graphs, document)}. "
+            "The target `compute` changes them, but no kind of kernel within them can be chosen.",
+        )
+    if predictor.declined:
+        return
+    lacking = 100 * abs(unreplayed_ms(change, predictor.graph)) / document.period_ms
+    if lacking >= _LEAST_POINTS:
+        yield Notice(
+            "work_not_replayed",
+            "The replay lacks some of this work, as it does a GPU loader's. That part changes by "
+            f"{duration(lacking, document)}, and the answer may be off by as much.",
+        )
+
+
+def _logged_time(document: Document, predictor: Predictor) -> Iterator[Notice]:
+    if predictor.unprofiled is None:
+        return
+    logged_ms, reached_ms = predictor.step_ms, predictor.unprofiled.step_ms
+    if reached_ms > (1 + USUAL_ERROR) * logged_ms:
+        yield Notice(
+            "logged_not_replayed",
+            f"No host is fast enough for the logged {figure(logged_ms)} ms: the replay stops at "
+            f"{figure(reached_ms)}. Kernels and collectives keep their traced times, so the "
+            "change may be overstated. Is the logged time in milliseconds, and of the same step?",
+        )
+    elif logged_ms > (1 + USUAL_ERROR) * document.period_ms:
+        yield Notice(
+            "logged_not_replayed",
+            f"Of the logged {figure(logged_ms)} ms, {figure(logged_ms - document.period_ms)} are "
+            "lost outside the traced steps. Neither the change nor the limit covers them.",
+        )
+
+
+def _unmoved_waiting(change: Change, document: Document, predictor: Predictor) -> Iterator[Notice]:
+    """Ranks may wait for each other, and the answer leaves that time as it is."""
+    rows = ["comm.wait"] * bool(predictor.declined)
+    if all(left == 1 for left in _traffic_left(change, predictor)):
+        rows += _waiting_among_transfers(document, predictor)
+    if (waiting := sum(map(document.points, rows))) >= _LEAST_POINTS:
+        time = duration(waiting, document)
+        yield Notice(
+            "waiting_not_predicted",
+            f"Ranks may wait for each other for {time}. The bound leaves that waiting out, so a "
+            "change to a late rank can do more than it says."
+            if predictor.declined
+            else f"Up to {time} may be waiting for ranks that were not traced. The replay keeps "
+            "that time, though the same change on those ranks may move it.",
+        )
+
+
+def _traffic_left(change: Change, predictor: Predictor) -> list[float]:
+    traffic = [work for work in predictor.graph.classes if work.owner == "comm_exposed"]
+    return [each.left(work) for each in change if isinstance(each, Scale) for work in traffic]
+
+
+def _waiting_among_transfers(document: Document, predictor: Predictor) -> Iterator[str]:
+    """Rows that a prediction takes for transfer, though they may be waiting."""
+    if document.is_subset or (predictor.declined and len(document.gpus) > 1):
+        yield "comm.unsplit"
+    if predictor.declined or predictor.graph.has_open_pipeline():
+        yield "comm.bubble"

@@ -1,0 +1,132 @@
+"""What `whatif` says of its own answer: what it matched, what it leaves out, and its limit."""
+
+import pytest
+
+import traceutil
+from fixtures.timeline import Timeline
+from tests.analysis import helpers as h
+from tests.analysis.helpers import MS, US
+from tests.replay.helpers import loop
+from tests.replay.test_background_loader import NO_WORKERS, WORKERS, beside_a_loader, waiting_in
+
+REDUCE = (
+    "void at::native::reduce_kernel<128, 4, at::native::ReduceOp<float, "
+    "at::native::func_wrapper_t<float, at::native::sum_functor<float, float, float> > > >(int)"
+)
+
+
+def text_of(prediction):
+    return " ".join(prediction.render().split())
+
+
+def warnings_of(prediction):
+    return {each["code"]: each["message"] for each in prediction.to_dict()["warnings"]}
+
+
+def test_one_rank_cannot_tell_a_link_from_its_wait_for_a_stalled_rank(traces):
+    folder = traces / "torch/dlrm_v100_4rank_stall"
+    alone, whole = (traceutil.whatif(each, "comm=inf") for each in (folder / "w0.json.gz", folder))
+    assert whole.step_ms > 1010  # rank 2's stall
+    assert (alone.basis, whole.basis) == ("at_best", "replay")
+    assert "may be waiting for another rank" in text_of(alone)
+    assert "loader" not in text_of(alone)
+
+
+def test_a_send_to_an_untraced_stage_is_no_sure_transfer(traces):
+    path = traces / "pipelines/heavy_last_stage/rank0.json.gz"
+    assert traceutil.whatif(path, "comm=2").basis == "at_best"
+
+
+def test_a_kernel_is_chosen_by_the_name_that_reports_show(write):
+    paths = write(loop(kernels=5, kernel_us=2000, host_us=5, name=REDUCE))
+    [shown] = traceutil.attribute(paths).kernels.short_name
+    assert shown not in REDUCE
+    prediction = traceutil.whatif(paths, {f"kernel:{shown}": 2})
+    assert prediction.step_ms == pytest.approx(5, rel=0.01)
+    assert "matches 1 kernel, with 10.0 ms a step." in text_of(prediction)
+
+
+def test_a_modules_class_is_said_to_leave_out_those_that_it_calls(write):
+    timeline, process = h.one_gpu()
+    process.range("nn.Module: Block_0", 0, MS, kind="python")
+    process.range("nn.Module: Linear_0", 100 * US, 200 * US, kind="python")
+    process.kernel(h.GEMM, MS, 4 * MS, launch=(110 * US, 115 * US))
+    process.kernel(REDUCE, 4 * MS, 5 * MS, launch=(300 * US, 305 * US))
+    text = text_of(traceutil.whatif(write(timeline), "module:Block=2"))
+    assert "matches 1 kernel, with 1.00 ms in the window. Any module that it calls counts" in text
+
+
+@pytest.mark.parametrize(
+    ("logged_ms", "said"),
+    [(6, "the replay stops at 10.0"), (0.01, "in milliseconds"), (25, "15.0 are lost"), (10, None)],
+)
+def test_a_logged_time_that_the_replay_cannot_reach_is_said(write, logged_ms, said):
+    paths = write(loop(kernels=50, kernel_us=200, host_us=80))
+    warnings = warnings_of(traceutil.whatif(paths, "compute=2", logged_step_ms=logged_ms))
+    assert said in warnings["logged_not_replayed"] if said else not warnings
+
+
+def test_a_slower_loader_in_a_short_window_is_no_sure_nothing(write):
+    prediction = traceutil.whatif(write(beside_a_loader(7)), "loader=0.1", steps="2:6")
+    assert prediction.basis == "at_best"
+    assert "The loader would work 70.0 ms a step" in text_of(prediction)
+
+
+@pytest.mark.parametrize(
+    ("name", "factor", "said"),
+    [
+        (WORKERS, 2, "may not keep that pace"),
+        (WORKERS, 0.5, "by more"),
+        (NO_WORKERS, 2, "whole wait"),
+    ],
+)
+def test_a_loaders_caveat_fits_the_loader_and_the_change(write, name, factor, said):
+    [caveat] = traceutil.whatif(write(waiting_in(name)), {"loader": factor}).to_dict()["caveats"]
+    assert said in caveat
+
+
+def test_no_limit_is_named_where_only_waiting_is_left(traces):
+    assert traceutil.whatif(traces / "nsys/allgather_a100_2node", "comm=inf").limit is None
+
+
+def test_the_gpu_is_no_limit_once_its_work_is_gone(traces):
+    path = traces / "torch/vllm_mi300_graph_replay.json.gz"
+    assert traceutil.whatif(path, {"compute": "inf", "copy": "inf"}).limit == "host"
+
+
+def test_kernels_inside_unrecorded_graphs_are_said_to_be_out_of_reach(traces):
+    path = traces / "nsys/cuda_graph_a100_forward.sqlite"
+    assert "7,811 ms" in warnings_of(traceutil.whatif(path, "memory_bound=2"))["graphs_not_split"]
+    assert "graphs_not_split" not in warnings_of(traceutil.whatif(path, "compute=2"))
+    with pytest.raises(traceutil.InputError, match="cuda-graph-trace=node"):
+        traceutil.whatif(path, "matmul=2")
+
+
+@pytest.fixture
+def unreplayable(write):
+    """Forward and backward each idle 4.5 ms for the host. Then queued work waits for 10."""
+    timeline = Timeline()
+    process = timeline.process()
+    for first, name in (0, "forward"), (10, "backward"):
+        process.range(
+            name, (first * 500 + 1) * US, (first + 10) * 500 * US + 100 * US * (first > 0)
+        )
+        for index in range(first, first + 10):
+            start = (index * 500 + 10) * US
+            process.kernel(h.GEMM, start, start + 50 * US, launch=(start - 5 * US, start))
+    process.kernel(h.GEMM, 20 * MS, 20 * MS + 50 * US, launch=(9520 * US, 9525 * US))
+    paths = write(timeline)
+    assert "replay_declined" in warnings_of(traceutil.whatif(paths))
+    return paths
+
+
+def test_a_bound_for_one_phase_takes_only_that_phases_idle_time(unreplayable):
+    whole, backward = (
+        traceutil.whatif(unreplayable, {at: "inf"}) for at in ("host", "host@backward")
+    )
+    assert (whole.step_ms, backward.step_ms) == pytest.approx((20 - 8.55, 20 - 4.5), rel=0.01)
+
+
+def test_a_slower_host_takes_all_its_time_without_a_replay(unreplayable):
+    # It works for 9.5 ms. Scaling the idle time alone would give 866.
+    assert traceutil.whatif(unreplayable, "host=0.01").step_ms == pytest.approx(950, rel=0.01)
