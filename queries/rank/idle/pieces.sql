@@ -81,7 +81,7 @@ WITH main_context AS (
         JOIN (SELECT gap_id, operator_range_id FROM gap) USING (gap_id)
         LEFT JOIN fed_gap USING (gap_id)
         LEFT JOIN input_gap USING (gap_id)
-        LEFT JOIN drained_gap USING (gap_id)
+        LEFT JOIN (SELECT gap_id, name_id FROM drained_gap) drained_gap USING (gap_id)
         LEFT JOIN (SELECT rowid AS operator_range_id, name_id FROM host_range) launcher USING (operator_range_id)
         UNION ALL BY NAME
         SELECT gap_id, if(blind_gap.gap_id IS NULL, late_until_ns, start_ns) AS start_ns, end_ns,

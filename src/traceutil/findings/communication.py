@@ -22,10 +22,14 @@ _OVERLAP_FIXES = {
     "expert": "Overlap it with another microbatch's compute, or keep expert groups in one machine.",
     "context": "Overlap it with attention (a ring), or use a smaller context-parallel group.",
     "pipeline": "Send and receive asynchronously, beside the next microbatch's compute.",
-    "data": "Start it earlier and asynchronously so that compute covers it, or do more work "
+    "data": "Start it earlier or wait for it later, so that compute covers it, or do more work "
     "between calls (gradient accumulation, a larger batch).",
-    None: "Start it asynchronously, beside work that does not need its result.",
+    None: "Put work that does not need its result between its start and the wait for it.",
 }
+_DDP_FIX = (
+    "DDP starts each bucket once its gradients are ready, so nothing covers the last. Try a "
+    "smaller bucket_cap_mb, or accumulate gradients under no_sync()."
+)
 _SENDING_LESS = {
     "tensor": "use a smaller tensor-parallel group",
     "expert": "dispatch tokens in FP8 if they are wider, or keep expert groups in one machine",
@@ -122,6 +126,8 @@ def _remedy(
     fix = _OVERLAP_FIXES.get(parallelism, _OVERLAP_FIXES[None])
     if parallelism == "tensor" and not collective.parallelism:
         fix = f"It blocks between the layers, as tensor-parallel traffic does. {fix}"
+    if parallelism == "data" and _is_ddps(collective, sites, document):
+        fix = _DDP_FIX
     if prefetches:
         fix = "Prefetch further ahead, or set reshard_after_forward=False if memory allows."
     fix += " It is sent in fp32, and bf16 would halve it." * halves
@@ -132,6 +138,15 @@ def _remedy(
         else "if all its transfer is hidden"
     )
     return _Remedy("is not hidden by compute", fix, left, assumption, hides=True)
+
+
+def _is_ddps(collective: Collective, sites: list[CollectiveSite], document: Document) -> bool:
+    in_backward = sum(site.exposed_ms for site in sites if site.phase == "backward")
+    return (
+        collective.kind == "all_reduce"
+        and in_backward > _MOSTLY * collective.exposed_ms
+        and any(part.key == "DistributedDataParallel.forward" for part in document.by_range)
+    )
 
 
 def _likely_parallelism(

@@ -6,6 +6,7 @@ from statistics import median
 from msgspec.structs import replace
 
 from traceutil.findings.evidence import duration, waiting_caused
+from traceutil.findings.host_fixes import fix_for
 from traceutil.findings.memory import are_dali_copies
 from traceutil.findings.places import located
 from traceutil.findings.proposal import Proposal, subtracting
@@ -14,10 +15,10 @@ from traceutil.replay.graph import LOADER, ORDINARY
 from traceutil.replay.loader import loader_floor_ms
 from traceutil.results.document import Document, Finding, IdleEvidence
 from traceutil.results.hosts import HOST_STANDS_OUT, is_host_bound, timed_hosts
-from traceutil.results.start_up import fix_unless_start_up
 from traceutil.results.wording import figure, per_period
 
 _MENTIONED_POINTS = 0.1
+_LEAST_PLACE_POINTS = 0.05
 _STARVED_POINTS = 2  # with less idle time, the GPU is being fed
 _TITLES = {
     "idle.data_loading": "The GPU waits for data",
@@ -31,18 +32,6 @@ _TITLES = {
     "idle.compile": "Kernels are compiled or loaded inside the window",
 }
 _STALLS = [row for row in _TITLES if row not in ("idle.launch_bound", "idle.host_sync")]
-_FIXES = {
-    "idle.host_optimizer": "Keep the optimizer's state on the GPU if memory allows (shard it, or "
-    "use 8-bit states). Otherwise use a fused CPU optimizer, and overlap it with backward.",
-    "idle.host_sync": "Keep values on the GPU and read them every few steps; "
-    "torch.cuda.set_sync_debug_mode('warn') shows each synchronising line.",
-    "idle.allocator": "Keep tensor sizes steady, drop any empty_cache() from the loop, and set "
-    "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
-    "idle.gc": "Call gc.freeze() and gc.disable() after set-up, and collect on all ranks together "
-    "every few hundred steps.",
-    "idle.checkpoint": "Save with torch.distributed.checkpoint.async_save, or less often. The "
-    "share here holds only if the run saves as often as this window does.",
-}
 
 
 def proposals(document: Document) -> Iterator[Proposal]:
@@ -55,7 +44,9 @@ def proposals(document: Document) -> Iterator[Proposal]:
         if not evidence and (row != "idle.launch_bound" or not timed_hosts(document)):
             continue
         places = (place for each in evidence for place in each.places)
-        finding = located(_own_wait(row, evidence, document), places, max(document.points(row), 1))
+        finding = located(
+            _own_wait(row, evidence, document), places, document.points(row), _LEAST_PLACE_POINTS
+        )
         finding = _with_other_ranks(finding, document)
         # A host that runs further ahead would also hide a stall, which is not this fix's doing.
         larger = tuple(stall for stall in _STALLS if document.points(stall) > document.points(row))
@@ -79,7 +70,7 @@ def _own_wait(row: str, evidence: list[IdleEvidence], document: Document) -> Fin
         rows=[row],
         points=document.points(row),
         evidence=_evidence(row, document.points(row), evidence, document),
-        fix=_fix(row, evidence, document),
+        fix=fix_for(row, evidence, document),
         assumption="if the wait goes",
     )
 
@@ -238,41 +229,9 @@ def _evidence(row: str, points: float, evidence: list[IdleEvidence], document: D
         else f"in step {longest.longest_step}"
     )
     where = f" of rank {longest.longest_rank}" if len(document.gpus) > 1 else ""
-    return f"{text}. The longest gap is {figure(longest.longest_ms)} ms, {when}{where}."
-
-
-def _fix(row: str, evidence: list[IdleEvidence], document: Document) -> str:
-    if row == "idle.data_loading":
-        return _loader_fix(evidence[0].host_activity or "")
-    if row == "idle.compile":
-        has_steps = document.window.source != "extent" and (document.window.steps or 0) > 1
-        skip = "leave it out with --steps" if has_steps else "start the capture after it"
-        return f"If this is warm-up, {skip}. If it recurs, TORCH_LOGS=recompiles says why."
-    return fix_unless_start_up(_FIXES.get(row) or _host_fix(row, evidence, document), row, document)
-
-
-def _host_fix(row: str, evidence: list[IdleEvidence], document: Document) -> str:
-    if row == "idle.host_code" and evidence[0].host_activity in ("aten::copy_", "aten::to"):
-        return "The host stages a copy from pageable memory: set pin_memory=True."
-    if row == "idle.host_code":
-        return "Move the host's work in these long gaps out of the loop, or to another thread."
-    if any(gpu.launches_graphs for gpu in document.gpus):
-        return "Some work already runs in graphs: capture the rest, or give each kernel more work."
-    return (
-        "Launch fewer, larger kernels: a larger batch on each GPU, or CUDA graphs "
-        "(torch.compile(mode='reduce-overhead'))."
-    )
-
-
-def _loader_fix(host_activity: str) -> str:
-    if host_activity.startswith("[DALI]"):
-        stage = "CPU" if host_activity.endswith("CPU") else "mixed or GPU"
-        return f"DALI's {stage} stage is the limit: give it more threads, or less work a sample."
-    if "SingleProcess" in host_activity:
-        return "The DataLoader has no workers: set num_workers, and pin_memory=True."
-    if "MultiProcessing" in host_activity:
-        return (
-            "The loader's workers fall behind: raise num_workers, set persistent_workers=True, "
-            "or make each sample cheaper to read and decode."
-        )
-    return "Load ahead of the step: more DataLoader workers, or a GPU loader such as DALI."
+    text += f". The longest gap is {figure(longest.longest_ms)} ms, {when}{where}."
+    steps = document.window.steps or 0
+    whole_ms = points / 100 * document.period_ms * steps * len(document.gpus)
+    if steps > 2 and longest.longest_ms > whole_ms / 2:
+        text += f" That one gap is most of it, so the gain needs one every {steps} steps."
+    return text

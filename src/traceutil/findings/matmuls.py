@@ -30,12 +30,13 @@ def proposals(document: Document) -> Iterator[Proposal]:
     by_time = {row.id for row in document.ledger if row.basis == "inferred"}
     inefficient: defaultdict[str | None, list[Kernel]] = defaultdict(list)
     imprecise: defaultdict[str, list[Kernel]] = defaultdict(list)
+    covered = _covered_tails(document.kernels)
     for kernel in document.kernels:
         if kernel.kind not in _NOUNS:
             continue
         if kernel.precision in _SLOW_PRECISIONS and kernel.rows.get("matmul.precision", 0) > 0:
             imprecise[kernel.kind].append(kernel)
-        elif _excess(kernel) > 0:
+        elif _excess(kernel) > 0 and id(kernel) not in covered:
             is_pooled = f"matmul.efficiency.{kernel.kind}" in by_time
             inefficient[None if is_pooled else kernel.kind].append(kernel)
     for kind, kernels in imprecise.items():
@@ -54,10 +55,27 @@ def proposals(document: Document) -> Iterator[Proposal]:
 
 def _excess(kernel: Kernel) -> float:
     """The part of a kernel's efficiency row that a good kernel would not have."""
-    remainder = points_in([kernel], "matmul.efficiency")
+    return max(0, points_in([kernel], "matmul.efficiency") - _allowance(kernel))
+
+
+def _allowance(kernel: Kernel) -> float:
     reachable = points_in([kernel], *_EXECUTED) / _REACHABLE[kernel.kind]
-    allowance = max(0, reachable - points_in([kernel], *_UNAVOIDABLE))
-    return max(0, remainder - allowance)
+    return max(0, reachable - points_in([kernel], *_UNAVOIDABLE))
+
+
+def _covered_tails(kernels: list[Kernel]) -> set[int]:
+    """Helpers without FLOPs, such as a split-K reduction, whose call is fast even with them."""
+    calls: defaultdict[object, list[Kernel]] = defaultdict(list)
+    for kernel in kernels:
+        if kernel.kind in _NOUNS and kernel.shape:
+            calls[kernel.operator, kernel.shape].append(kernel)
+    return {
+        id(kernel)
+        for call in calls.values()
+        if points_in(call, "matmul.efficiency") <= sum(map(_allowance, call))
+        for kernel in call
+        if kernel.tflops is None
+    }
 
 
 def _real_share(kernel: Kernel) -> float:
@@ -179,6 +197,10 @@ def _efficiency_fix(worst: Kernel, document: Document) -> str:
             f"It is {worst.slowdown_under_comm:.1f} times slower beside communication: "
             "give NCCL fewer SMs (NCCL_MAX_CTAS)."
         )
+    if worst.rows.get("matmul.extra_flops") and not points_in(
+        [worst], "useful", "matmul.recompute"
+    ):
+        return "Like an optimizer's, it is none of the model's FLOPs: stack more matrices a call."
     if (worst.wave_percent or 100) < 70:
         return f"Its tiles fill {worst.wave_percent:.0f}% of the SMs: use {_MORE_SAMPLES}."
     if worst.kind == "conv":

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from traceutil.findings.evidence import duration, largest
 from traceutil.findings.places import in_kernels
-from traceutil.findings.proposal import Proposal, shortening
+from traceutil.findings.proposal import Proposal, shortening, with_fewer_launches
 from traceutil.kernels.names import INDUCTOR_KERNEL
 from traceutil.results.document import ON_SCORES, Document, Finding, Kernel
 from traceutil.results.start_up import fix_unless_start_up
@@ -95,6 +95,12 @@ _PREFETCH = _Remedy(
     "Copy ahead on a side stream, or copy less by converting on the GPU.",
     1,
 )
+_PREFETCH_EARLIER = replace(
+    _PREFETCH,
+    title="Copies to and from the host are only partly overlapped",
+    fix="Some already run beside other work. Start them earlier, or copy less by converting on "
+    "the GPU.",
+)
 _PREFETCH_DALI = _Remedy(
     _PREFETCH.id,
     _PREFETCH.title,
@@ -120,6 +126,7 @@ _FUSED_CAST = re.compile("(?i)swiglu|geglu|gelu|silu|(rms|layer)_?norm")
 _EAGER_INDEXING = re.compile("at::native|at::cuda::kernel|at_cuda_detail")
 LINK_ROWS = ("copy.h2d", "copy.d2h")  # the copies in each take turns on one link
 _LARGE_BYTES = 16e6
+_PARTLY = 0.05
 # Shares of the memory's peak. A copy both reads and writes, so it reaches half at most.
 _FAR_TOO_SLOW = 0.05
 _USUAL_RATE = 0.4
@@ -134,7 +141,7 @@ class _InUse:
     soft_cap: bool
     fused_optimizer: bool
     convolutions: bool
-    dali_copies: bool
+    prefetch: _Remedy
 
 
 def proposals(document: Document) -> Iterator[Proposal]:
@@ -145,7 +152,7 @@ def proposals(document: Document) -> Iterator[Proposal]:
         soft_cap=any(k.context == ON_SCORES and "tanh" in k.name for k in document.kernels),
         fused_optimizer=any(_FUSED_OPTIMIZER.search(kernel.name) for kernel in document.kernels),
         convolutions="conv" in kinds,
-        dali_copies=are_dali_copies(document),
+        prefetch=_prefetch(document),
     )
     groups: defaultdict[_Remedy, list[Kernel]] = defaultdict(list)
     for kernel in document.kernels:
@@ -169,9 +176,21 @@ def proposals(document: Document) -> Iterator[Proposal]:
             fix=fix_unless_start_up(remedy.fix, remedy.id, document),
             assumption=_assumption(remedy, points, document),
         )
-        yield shortening(
+        proposal = shortening(
             in_kernels(finding, kernels), kernels, remedy.saved, hides=remedy.saves == 1
         )
+        if remedy is _FUSE_OPTIMIZER:
+            proposal = with_fewer_launches(proposal, kernels, 1 - remedy.saves)
+        yield proposal
+
+
+def _prefetch(document: Document) -> _Remedy:
+    if are_dali_copies(document):
+        return _PREFETCH_DALI
+    copies = [kernel for kernel in document.kernels if kernel.kind in ("h2d", "d2h")]
+    main = max(copies, key=lambda kernel: kernel.points, default=None)
+    overlaps = main and main.ms_per_step < (1 - _PARTLY) * main.duration_ms_per_step
+    return _PREFETCH_EARLIER if overlaps else _PREFETCH
 
 
 def are_dali_copies(document: Document) -> bool:
@@ -230,8 +249,7 @@ def _remedy(kernel: Kernel, in_use: _InUse) -> _Remedy | None:
     if kernel.kind in ("h2d", "d2h"):
         if kernel.context in _BY_CONTEXT:
             return _BY_CONTEXT[kernel.context]
-        prefetch = _PREFETCH_DALI if in_use.dali_copies else _PREFETCH
-        return _PIN if "Pageable" in kernel.name else prefetch
+        return _PIN if "Pageable" in kernel.name else in_use.prefetch
     if kernel.kind == "peer":
         return _OVERLAP_PEERS
     if kernel.context == "fsdp" and kernel.owner in ("memory_bound", "copy_exposed"):

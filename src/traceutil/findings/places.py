@@ -20,7 +20,9 @@ _LEAST_SHARE = 0.05  # of the finding's time
 _PHASES = ("forward", "backward")  # as a range's whole name, these point at nothing
 
 
-def located(finding: Finding, places: Iterable[Place], whole_points: float) -> Finding:
+def located(
+    finding: Finding, places: Iterable[Place], whole_points: float, least_points: float = 0
+) -> Finding:
     """Places that read alike are taken together, under the largest of them."""
     alike: dict[str, Place] = {}
     for place in sorted(places, key=lambda each: -each.points):
@@ -29,13 +31,18 @@ def located(finding: Finding, places: Iterable[Place], whole_points: float) -> F
     shown = [
         place
         for place in sorted(alike.values(), key=lambda each: -each.points)
-        if place.points >= _LEAST_SHARE * whole_points
+        if place.points >= max(least_points, _LEAST_SHARE * whole_points)
         and (place.module or place.source or (place.range or "").lower() not in _PHASES)
     ][:_MOST]
     if not shown:
         return finding
     top = shown[0]
-    return replace(finding, where=Where(top.module, top.source, top.range), places=shown)
+    return replace(
+        finding,
+        where=Where(top.module, top.source, top.range),
+        places=shown,
+        is_mostly_elsewhere=sum(place.points for place in shown) < whole_points / 2,
+    )
 
 
 def in_kernels(finding: Finding, kernels: Sequence[Kernel]) -> Finding:

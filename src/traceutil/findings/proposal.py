@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from traceutil.replay.changes import Change, Scale, Subtract
-from traceutil.replay.graph import WorkClass
+from traceutil.replay.changes import Change, Scale, ScaleHost, Subtract
+from traceutil.replay.graph import ORDINARY, WorkClass
 from traceutil.results.document import ON_SCORES, Document, Finding, Kernel
 
 
@@ -37,6 +38,19 @@ def shortening(
     }
     scale = Scale(lambda work: left.get(_identity(work), 1), is_hidden=hides)
     return Proposal(finding, (scale,), is_bound=hides)
+
+
+def with_fewer_launches(proposal: Proposal, kernels: Iterable[Kernel], left: float) -> Proposal:
+    """For kernels so small that launching them may cost more than they do."""
+    chosen = set(map(_identity, kernels))
+    launching = ScaleHost(left, [ORDINARY], before=lambda work: _identity(work) in chosen)
+    assumption = f"{proposal.finding.assumption}, and of the host's time in launching them"
+    return replace(
+        proposal,
+        finding=replace(proposal.finding, assumption=assumption),
+        change=(*proposal.change, launching),
+        may_be_next=True,
+    )
 
 
 def _identity(work: Kernel | WorkClass) -> tuple[object, ...]:

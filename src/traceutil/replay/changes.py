@@ -27,6 +27,7 @@ class ScaleHost:
     ranks: Collection[int] | None = None
     phase: str | None = None
     loader_left: float | None = None  # of a background loader's own work, where that differs
+    before: Callable[[WorkClass], bool] | None = None  # only the time before launching such work
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,8 @@ class Changer:
             return np.where(chosen, left[graph.events.work_class], 1.0)
         if effect.phase:
             chosen &= self._of_events(each.phase == effect.phase for each in graph.classes)
+        if effect.before:
+            chosen &= self._of_events(map(effect.before, graph.classes))
         causes = [HOST_CAUSES.index(cause) for cause in effect.causes]
         is_scaled = chosen[graph.host.event] & np.isin(graph.host.cause, causes)
         return np.where(is_scaled, effect.left, 1.0)

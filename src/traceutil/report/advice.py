@@ -58,7 +58,8 @@ def where(finding: Finding, document: Document) -> str | None:
         time = f" {figure(place.points / 100 * document.period_ms)} ms "
         if time in finding.evidence and f" in {place.range}." in finding.evidence:
             return None
-    return places_text(finding.places, document) or None
+    rest = "; most is elsewhere" * finding.is_mostly_elsewhere
+    return places_text(finding.places, document) + rest or None
 
 
 def _start_ms(document: Document) -> float:

@@ -176,6 +176,7 @@ class IdleEvidence(Record, frozen=True):
     longest_step: int | None
     longest_at_ms: float
     places: list[Place] = []
+    sync_points: dict[str, float] = {}
 
 
 class Collective(Record, frozen=True):
@@ -260,6 +261,7 @@ class Finding(Record, frozen=True):
     basis: str = "at_best"
     step_ms_after_fast_host: float | None = None
     limit: str | None = None
+    is_mostly_elsewhere: bool = False
 
 
 class PlanStep(Record, frozen=True):

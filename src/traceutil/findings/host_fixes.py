@@ -1,0 +1,84 @@
+"""What to do about each wait for the host, given what the run does already."""
+
+import re
+from collections import Counter
+
+from traceutil.kernels.names import INDUCTOR_KERNEL
+from traceutil.results.document import Document, IdleEvidence
+from traceutil.results.start_up import fix_unless_start_up
+
+_FIXES = {
+    "idle.host_optimizer": "Keep the optimizer's state on the GPU if memory allows (shard it, or "
+    "use 8-bit states). Otherwise use a fused CPU optimizer, and overlap it with backward.",
+    "idle.allocator": "Keep tensor sizes steady, drop any empty_cache() from the loop, and set "
+    "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
+    "idle.gc": "Call gc.freeze() and gc.disable() after set-up, and collect on all ranks together "
+    "every few hundred steps.",
+    "idle.checkpoint": "Save with torch.distributed.checkpoint.async_save, or less often. The "
+    "share here holds only if the run saves as often as this window does.",
+}
+_SHOW_SYNCS = " torch.cuda.set_sync_debug_mode('warn') shows each such line."
+_SYNC_FIXES = {
+    "read": "The host reads from the GPU. Keep values there, log them only every few steps, and "
+    f"pad to fixed shapes where sizes depend on the data.{_SHOW_SYNCS}",
+    "upload": "Copies to the GPU block. Make small tensors on the device, or once outside the "
+    f"loop, and copy others from pinned memory with non_blocking=True.{_SHOW_SYNCS}",
+    "wait": "No copy to or from the host comes just before it. Drop your own synchronize() from "
+    "the loop, and time with CUDA events. In a library, look for a non-blocking option.",
+}
+_COMPILER = re.compile("(?i)compil|dynamo|inductor")
+
+
+def fix_for(row: str, evidence: list[IdleEvidence], document: Document) -> str:
+    if row == "idle.data_loading":
+        return _loader_fix(evidence[0].host_activity or "")
+    if row == "idle.compile":
+        return _compile_fix(evidence, document)
+    if row == "idle.host_sync":
+        return _sync_fix(evidence)
+    return fix_unless_start_up(_FIXES.get(row) or _host_fix(row, evidence, document), row, document)
+
+
+def _compile_fix(evidence: list[IdleEvidence], document: Document) -> str:
+    has_steps = document.window.source != "extent" and (document.window.steps or 0) > 1
+    skip = "leave it out with --steps" if has_steps else "start the capture after it"
+    compiles = any(_COMPILER.search(each.host_activity or "") for each in evidence) or any(
+        INDUCTOR_KERNEL.match(kernel.name) for kernel in document.kernels
+    )
+    if compiles:
+        return f"If this is warm-up, {skip}. If it recurs, TORCH_LOGS=recompiles says why."
+    return f"A kernel is loaded once, on first use, so this is likely warm-up: {skip}."
+
+
+def _sync_fix(evidence: list[IdleEvidence]) -> str:
+    points: Counter[str] = Counter()
+    for each in evidence:
+        points.update(each.sync_points)
+    return _SYNC_FIXES[max(points, key=points.__getitem__)]
+
+
+def _host_fix(row: str, evidence: list[IdleEvidence], document: Document) -> str:
+    if row == "idle.host_code" and evidence[0].host_activity in ("aten::copy_", "aten::to"):
+        return "The host stages a copy from pageable memory: set pin_memory=True."
+    if row == "idle.host_code":
+        return "Move the host's work in these long gaps out of the loop, or to another thread."
+    if any(gpu.launches_graphs for gpu in document.gpus):
+        return "Some work already runs in graphs: capture the rest, or give each kernel more work."
+    return (
+        "Launch fewer, larger kernels: a larger batch on each GPU, or CUDA graphs "
+        "(torch.compile(mode='reduce-overhead'))."
+    )
+
+
+def _loader_fix(host_activity: str) -> str:
+    if host_activity.startswith("[DALI]"):
+        stage = "CPU" if host_activity.endswith("CPU") else "mixed or GPU"
+        return f"DALI's {stage} stage is the limit: give it more threads, or less work a sample."
+    if "SingleProcess" in host_activity:
+        return "The DataLoader has no workers: set num_workers, and pin_memory=True."
+    if "MultiProcessing" in host_activity:
+        return (
+            "The loader's workers fall behind: raise num_workers, set persistent_workers=True, "
+            "or make each sample cheaper to read and decode."
+        )
+    return "Load ahead of the step: more DataLoader workers, or a GPU loader such as DALI."
