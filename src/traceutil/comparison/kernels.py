@@ -42,13 +42,13 @@ def grouped(kernels: Iterable[Kernel], key: Callable[[Kernel], str]) -> dict[str
 def named_alike(before: Document, after: Document) -> tuple[Document, Document]:
     # Another release may have saved one, with other short names for the same kernels.
     short = {kernel.name: kernel.short_name for kernel in after.kernels}
-    short |= _renumbered(before, after)
+    renumbered = _renumbered(before, after)
+    return _renamed(before, short | renumbered), _renamed(after, renumbered)
 
-    def renamed(side: Document) -> Document:
-        kernels = [replace(k, short_name=short.get(k.name, k.short_name)) for k in side.kernels]
-        return replace(side, kernels=kernels)
 
-    return renamed(before), renamed(after)
+def _renamed(side: Document, short: dict[str, str]) -> Document:
+    kernels = [replace(k, short_name=short.get(k.name, k.short_name)) for k in side.kernels]
+    return replace(side, kernels=kernels)
 
 
 def _renumbered(before: Document, after: Document) -> dict[str, str]:
