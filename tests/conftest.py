@@ -1,8 +1,11 @@
 import os
 import signal
+from itertools import count
 from pathlib import Path
 
 import pytest
+
+from tests.analysis.conftest import WRITERS
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -12,6 +15,18 @@ def unavailable(reason):
     if os.environ.get("CI"):
         pytest.fail(f"CI needs this: {reason}")
     pytest.skip(reason)
+
+
+@pytest.fixture
+def write(tmp_path):
+    numbers = count()
+
+    def written(timeline, form="torch"):
+        folder = tmp_path / str(next(numbers))
+        folder.mkdir()
+        return WRITERS[form](timeline, folder)
+
+    return written
 
 
 @pytest.fixture(scope="session")

@@ -36,3 +36,21 @@ LEFT JOIN model_thread USING (process_id, thread)
 LEFT JOIN in_cells(phase_span, getvariable('phase_bits')) span
     ON span.process_id = classified.process_id AND cell = launch_ns >> getvariable('phase_bits')
     AND launch_ns >= span.start_ns AND launch_ns < span.end_ns;
+
+-- An unmarked forward holds the collectives that follow its matmuls, but not those after backward.
+UPDATE work SET phase = 'forward'
+WHERE activity_id IN (
+    WITH unplaced AS MATERIALIZED (
+        SELECT activity_id, process_id, launch_ns
+        FROM work SEMI JOIN (FROM work_class WHERE is_comm(owner) AND kind != 'send_recv') USING (class_id)
+        WHERE phase = 'other' AND is_model_work AND thread IS NOT NULL
+    )
+    SELECT unplaced.activity_id
+    FROM unplaced
+    ASOF JOIN (
+        SELECT process_id, launch_ns, phase, is_phase_marked
+        FROM work SEMI JOIN unplaced USING (process_id)
+        WHERE is_model_work AND (is_matmul(owner) OR phase = 'backward')
+    ) earlier ON earlier.process_id = unplaced.process_id AND unplaced.launch_ns >= earlier.launch_ns
+    WHERE earlier.phase = 'forward' AND NOT is_phase_marked
+);

@@ -33,7 +33,7 @@ WITH part AS (
     GROUP BY kind, "group", group_size, parallelism
 ), by_size AS (
     -- The fastest calls of each size hold the least waiting.
-    SELECT kind, "group", group_size, parallelism, size, sum(fraction) AS calls,
+    SELECT kind, "group", group_size, parallelism, size, sum(fraction) AS calls, bool_or(is_complete) AS is_timed,
         coalesce(median(time) FILTER (is_complete), min(time)) AS time
     FROM part
     WHERE size > 0
@@ -45,6 +45,8 @@ WITH part AS (
     FROM by_size
     GROUP BY kind, "group", group_size, parallelism
     HAVING max(size) >= greatest(2 * min(size), 256 * 1024) AND ns_per_byte > 0 AND regr_r2(time, size) >= 0.8
+        -- Any two points lie on a line, even where they are mostly waiting.
+        AND (count(*) > 2 OR bool_and(is_timed))
 )
 SELECT summed.* EXCLUDE (rows),
     map_from_entries([row FOR row IN map_entries(rows) IF row.value > 1e-9]) AS rows,

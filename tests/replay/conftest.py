@@ -1,24 +1,10 @@
-from itertools import count
-
 import pytest
 
-from tests.analysis.conftest import WRITERS, profiler  # noqa: F401
+from tests.analysis.conftest import profiler  # noqa: F401
 from traceutil.analysis import conclusions
 from traceutil.replay.predictor import Predictor
 from traceutil.run import pipeline
 from traceutil.settings.request import Request
-
-
-@pytest.fixture
-def write(tmp_path):
-    numbers = count()
-
-    def written(timeline, form="torch"):
-        folder = tmp_path / str(next(numbers))
-        folder.mkdir()
-        return WRITERS[form](timeline, folder)
-
-    return written
 
 
 @pytest.fixture

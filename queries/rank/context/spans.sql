@@ -46,7 +46,7 @@ LEFT JOIN (FROM described WHERE facet = 'range') annotation ON annotation.range_
 LEFT JOIN (FROM context_range WHERE facet = 'node') node ON node.range_id = node_id
 LEFT JOIN (FROM context_range WHERE facet = 'operator') operator ON operator.range_id = call_id;
 
--- One row for each of those, with what it inherits. `name_id` is the innermost frame or range.
+-- One row for each of those, with what it inherits. `name_id` is the innermost frame or range that is open.
 CREATE TABLE context_span AS
 WITH inherited AS (
     -- What was opened inside a backward node is recomputation, and stands. Then comes the forward
@@ -69,7 +69,9 @@ WITH inherited AS (
                 AND forward.annotation.end_ns <= own.node_ns THEN forward.annotation
             END,
             own.annotation, CASE WHEN own.start_ns < caller.end_ns THEN caller.annotation END
-        ) AS annotation
+        ) AS annotation,
+        coalesce(own.source, CASE WHEN own.start_ns < caller.end_ns THEN caller.source END) AS open_source,
+        coalesce(own.annotation, CASE WHEN own.start_ns < caller.end_ns THEN caller.annotation END) AS open_annotation
     FROM (FROM own_span LEFT JOIN helper_thread USING (process_id, thread)) own
     ASOF LEFT JOIN own_span forward
         ON forward.process_id = own.process_id AND forward.thread = own.forward_thread AND own.forward_ns >= forward.start_ns
@@ -77,7 +79,10 @@ WITH inherited AS (
         ON caller.process_id = own.process_id AND caller.thread = own.main_thread AND own.start_ns >= caller.start_ns
 )
 SELECT process_id, thread, start_ns, end_ns, operator_id,
-    if(annotation.start_ns > coalesce(source.start_ns, before_everything()), annotation.name_id, source.name_id) AS name_id,
+    if(
+        open_annotation.start_ns > coalesce(open_source.start_ns, before_everything()),
+        open_annotation.name_id, open_source.name_id
+    ) AS name_id,
     {'module': module_key.key, 'source': source_key.key, 'range': range_key.key} AS place,
     CASE WHEN coalesce(module_key.key, source_key.key, range_key.key) IS NOT NULL THEN hash(to_json(place)) END AS context_id
 FROM inherited

@@ -31,12 +31,12 @@ class View(StrEnum):
 
 
 By = Annotated[
-    View | None,
+    list[View] | None,
     typer.Option(
         metavar="VIEW",
         case_sensitive=False,
         help="Add a table by step, rank, phase, idle (cause) or collective, or by your code: "
-        "module, source, range or operator.",
+        "module, source, range or operator. Repeat it for several; CSV holds the last.",
     ),
 ]
 FailUnder = Annotated[
@@ -61,7 +61,7 @@ def attribute(
     from traceutil.report.attribution import attribution_report
 
     document = analyse(traces, request, output)
-    show(attribution_report(document, by), output_format, output)
+    show(attribution_report(document, by or ()), output_format, output)
     if fail_under_mfu is not None:
         check_mfu(document, fail_under_mfu)
 

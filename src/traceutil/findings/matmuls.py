@@ -1,6 +1,5 @@
 """Findings for time lost inside matmuls."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -188,9 +187,7 @@ def _efficiency(kind: str | None, kernels: list[Kernel], document: Document) -> 
 
 
 def _efficiency_fix(worst: Kernel, document: Document) -> str:
-    # A row count matters only if the operand is transposed, which the library's fallback shows.
-    falls_back = re.search(r"align[12]\b", worst.name)
-    if sizes := [size for size in worst.misaligned if falls_back or not size.startswith("m=")]:
+    if sizes := worst.harmful_sizes:
         return f"Pad {', '.join(sizes)} to a multiple of 64."
     if (worst.slowdown_under_comm or 0) >= 1.2:
         return (

@@ -1,5 +1,7 @@
 """The reports of `attribute` and `kernels`."""
 
+from collections.abc import Sequence
+
 from traceutil.report.formats import Report, json_chunks, records_csv
 from traceutil.report.kernels import kernels_page
 from traceutil.report.ledger import ledger_page
@@ -8,9 +10,9 @@ from traceutil.report.views import view_page
 from traceutil.results import document as doc
 
 
-def attribution_report(document: doc.Document, view: str | None = None) -> Report:
+def attribution_report(document: doc.Document, views: Sequence[str] = ()) -> Report:
     def page(is_passed_on: bool) -> Page:
-        extra = view_page(document, view) if view else ()
+        extra = [part for view in views for part in view_page(document, view)]
         return ledger_page(document, extra, with_warnings=is_passed_on)
 
     def html() -> str:
@@ -21,7 +23,7 @@ def attribution_report(document: doc.Document, view: str | None = None) -> Repor
     return Report(
         page,
         json=lambda: json_chunks(document),
-        csv=lambda: [_attribution_csv(document, view)],
+        csv=lambda: [_attribution_csv(document, views[-1] if views else None)],
         html=html,
         warnings=[warning.message for warning in document.warnings],
         remarks=["This trace is synthetic."] * document.synthetic,

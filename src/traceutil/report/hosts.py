@@ -35,6 +35,8 @@ def host_verdict(document: Document) -> str | None:
     most_ms = max((gpu.host_work_ms or 0 for gpu in document.gpus), default=0)
     if most_ms < _NOTABLE_SHARE * document.period_ms or not (text := _slow_hosts(document)):
         return None
+    if document.unseen_work_points:
+        text += " The GPU may have more, in graphs whose kernels were not recorded."
     if document.points("idle.data_loading") >= 100 * _NOTABLE_SHARE:
         text += " Waiting for data counts as host work."
     if most_ms > (1 + _NOTABLE_SHARE) * document.period_ms:

@@ -11,6 +11,7 @@ from traceutil.results.wording import figure, kernel_title, place_title
 
 _AT_THE_LIMIT = 70  # percent of the memory's peak
 _SLOW = 40
+_NEARLY_ALL = 0.95
 _FILLS_THE_GPU_BYTES = 4e6
 _WORD = re.compile(r"\w+\b(?!::)")  # but no namespace
 _MATMULS = ("tensor_core", "other_matmul")
@@ -79,9 +80,9 @@ def _remarks(kernel: Kernel) -> Iterator[str]:
     if kernel.precision:
         yield kernel.precision
     if kernel.bound:
-        yield f"{kernel.bound}-bound"
-    if kernel.misaligned:
-        yield f"misaligned {' '.join(kernel.misaligned)}"
+        yield f"{kernel.bound}-bound shape"
+    if sizes := kernel.harmful_sizes:
+        yield f"misaligned {' '.join(sizes)}"
     if kernel.wave_percent is not None and kernel.wave_percent < 90:
         yield f"waves {kernel.wave_percent:.0f}% full"
     if (kernel.slowdown_under_comm or 0) >= 1.05:
@@ -121,7 +122,9 @@ def _identity(kernel: Kernel, listed: list[Kernel]) -> Iterator[str]:
     if differences := [_difference(kernel, twin) for twin in twins]:
         yield " ".join(dict.fromkeys(differences))
     if kernel.places:
-        yield f"in {place_title(kernel.places[0])}" + " and elsewhere" * (len(kernel.places) > 1)
+        main = kernel.places[0]
+        is_spread = len(kernel.places) > 1 or main.points < _NEARLY_ALL * kernel.points
+        yield f"in {place_title(main)}" + " and elsewhere" * is_spread
     if kernel.kernel_file:
         yield kernel.kernel_file
 

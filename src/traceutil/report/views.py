@@ -131,6 +131,8 @@ def _collectives(document: Document) -> Iterator[Paragraph | Table]:
             fits.append(
                 f"{name} fits {figure(each.latency_us)} µs + size ÷ {figure(each.fitted_gbs)} "
                 f"GB/s, so latency is {each.latency_percent:.0f}% of its time."
+                + " That may be waiting for other ranks."
+                * each.includes_waiting
             )
     headers = ("calls", "MB", "exposed", "wait", "hidden", "alg", "bus")
     yield Table(

@@ -3,6 +3,8 @@
 Saved results must open in every later release: add fields with defaults, and remove none.
 """
 
+import re
+
 from msgspec import Struct
 
 from traceutil.errors import InputError
@@ -162,6 +164,12 @@ class Kernel(Record, frozen=True):
     kernel_file: str | None = None
     places: list[Place] = []
     blocks_per_call: float | None = None
+
+    @property
+    def harmful_sizes(self) -> list[str]:
+        """A row count matters only in a transposed operand, which the library's fallback shows."""
+        falls_back = re.search(r"align[12]\b", self.name)
+        return [size for size in self.misaligned if falls_back or not size.startswith("m=")]
 
 
 class IdleEvidence(Record, frozen=True):

@@ -52,6 +52,7 @@ _NEGATIVE_TITLES = {
     "matmul.precision": "precision above the peak's",
     "matmul.extra_flops": "FLOPs counted but never run",
 }
+_NOT_THE_HOSTS = ("idle.dependency", "idle.kernel_gaps")
 _REASON_ROWS = {"late_host": "idle.", "late_starts": "idle.dependency", "more_copying": "copy."}
 
 
@@ -114,12 +115,16 @@ def straggler_reason(straggler: Straggler, document: Document) -> str:
     }
     more = f"{figure(sum(excess.values()))} ms more {per_period(document)}"
     if straggler.reason == "late_host":
-        largest = max(excess, key=excess.__getitem__)
+        # It may idle less for other causes, so these add up to no difference in idle time.
+        largest = max(excess, key=lambda row: (row not in _NOT_THE_HOSTS, excess[row]))
         if largest == "idle.launch_bound" and all(map(is_host_bound, document.gpus)):
             if max(document.gpus, key=lambda gpu: gpu.host_work_ms or 0).rank != straggler.rank:
                 return "its host is slow, as all are"
             return "its host is the slowest, but all are slow, so fixing it promotes the next"
-        return f"its host is late, so its GPU idles {more}, mostly “{row_title(largest)}”"
+        return (
+            f"its host is late, and loses {figure(excess[largest])} ms more "
+            f"{per_period(document)} to “{row_title(largest)}”"
+        )
     if straggler.reason == "late_starts":
         return f"its kernels are launched in time but wait on an idle GPU, {more}"
     if straggler.reason == "heavy_stage":

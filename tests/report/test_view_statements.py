@@ -1,0 +1,94 @@
+"""What the views and the kernel list say, against what the traces show."""
+
+import pytest
+
+import traceutil
+from fixtures.timeline import Group, Message, Tensor
+from tests import helpers
+from tests.analysis import helpers as h
+from tests.analysis.helpers import MS, US
+
+
+def printed(*arguments):
+    return " ".join(helpers.traceutil(*arguments).stdout.split())
+
+
+def test_an_unmarked_forward_holds_its_collectives_but_not_the_gradients(write):
+    timeline, process = h.one_gpu()
+    process.range("backward", 25 * US, 35 * US)
+    for index, name in enumerate((h.GEMM, h.ALL_REDUCE, h.GEMM, h.ADD, h.ALL_REDUCE), 1):
+        process.kernel(
+            name, index * MS, (index + 1) * MS, launch=(10 * index * US, (10 * index + 2) * US)
+        )
+    sites = traceutil.attribute(write(timeline)).to_dict()["collective_sites"]
+    assert {site["phase"]: site["exposed_ms"] for site in sites} == {"forward": 1, "other": 1}
+
+
+def test_a_host_in_backward_is_not_said_to_be_in_the_forward_range(write):
+    timeline, process = h.one_gpu()
+    process.range("encoder", 0, 200 * US)
+    process.operator("aten::mm", 10 * US, 100 * US, sequence=7)
+    h.prompt(process, h.GEMM, 50 * US, MS)
+    process.range("backward", 900 * US, 6 * MS)
+    process.operator("MmBackward0", 950 * US, 5100 * US, sequence=7)
+    h.prompt(process, h.GEMM, 5 * MS, 6 * MS)
+    idle = traceutil.attribute(write(timeline)).to_dict()["idle"][0]
+    assert (idle["host_activity"], idle["places"][0]["range"]) == ("backward", "encoder")
+
+
+@pytest.mark.parametrize(
+    ("placed", "said"), [(3, "in “embed” and elsewhere"), (10, "in “embed” Calls")]
+)
+def test_a_kernel_that_mostly_has_no_place_is_not_put_in_one(write, placed, said):
+    timeline, process = h.one_gpu()
+    process.range("embed", 0, placed * 10 * US)
+    for index in range(10):
+        launch = ((10 * index + 2) * US, (10 * index + 7) * US)
+        process.kernel(h.ADD, (index + 1) * MS, (index + 2) * MS, launch=launch)
+    assert said in printed("kernels", *write(timeline))
+
+
+def test_two_ranks_are_not_each_said_to_idle_more_than_the_other(traces):
+    text = printed("attribute", traces / "nsys/sendrecv_h100_2gpu.sqlite", "--by", "rank")
+    assert text.count("its host is late") == 3
+    assert "GPU idles" not in text.partition("The plan")[0]
+
+
+@pytest.mark.parametrize(("sizes", "latency_us"), [((1, 4), None), ((1, 2, 4), 500)])
+def test_one_rank_needs_three_sizes_for_a_latency(write, sizes, latency_us):
+    timeline, process = h.one_gpu()
+    timeline.job_size, group = 2, Group(0, (0, 1))
+    process.groups.append(group)
+    for number, size in enumerate(sizes):
+        start, message = (
+            (number + 1) * MS,
+            Message("all_reduce", group, *[size * 10**6] * 2, number),
+        )
+        end = start + (500 + 100 * size) * US
+        process.kernel(h.ALL_REDUCE, start, end, launch=(start - 5 * US, start), message=message)
+    paths = write(timeline)
+    [collective] = traceutil.attribute(paths).to_dict()["collectives"]
+    assert collective["latency_us"] == pytest.approx(latency_us)
+    text = printed("attribute", *paths, "--by", "collective")
+    assert ("That may be waiting for other ranks" in text) == bool(latency_us)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_flagged"),
+    [(h.GEMM, False), ("cutlass_75_tensorop_bf16_s1688gemm_bf16_128x128_nt_align1", True)],
+)
+def test_an_odd_row_count_is_flagged_only_where_the_library_falls_back(write, name, is_flagged):
+    timeline, process = h.one_gpu()
+    process.operator("aten::mm", 0, 100 * US, args=(Tensor((8197, 2048)), Tensor((2048, 2048))))
+    process.kernel(name, 20 * US, MS, launch=(10 * US, 20 * US))
+    assert ("misaligned m=8197" in printed("kernels", *write(timeline))) == is_flagged
+
+
+def test_a_host_is_not_set_against_a_gpu_whose_graphs_are_unrecorded_without_saying_so(traces):
+    text = printed("attribute", traces / "torch/pipelined_a100_rank_of_16.json.gz")
+    assert "The GPU may have more, in graphs whose kernels were not recorded." in text
+
+
+def test_each_of_several_views_is_shown():
+    text = printed("demo", "--by", "rank", "--by", "phase")
+    assert text.index("each rank's own time") < text.index("each phase's own time")
