@@ -38,11 +38,13 @@ LEFT JOIN in_cells(phase_span, getvariable('phase_bits')) span
     AND launch_ns >= span.start_ns AND launch_ns < span.end_ns;
 
 -- An unmarked forward holds the collectives that follow its matmuls, but not those after backward.
+-- Where the optimizer is unmarked too, those matmuls may be its own.
 UPDATE work SET phase = 'forward'
 WHERE activity_id IN (
     WITH unplaced AS MATERIALIZED (
         SELECT activity_id, process_id, launch_ns
         FROM work SEMI JOIN (FROM work_class WHERE is_comm(owner) AND kind != 'send_recv') USING (class_id)
+        SEMI JOIN (FROM phase_span WHERE phase = 'optimizer') USING (process_id)
         WHERE phase = 'other' AND is_model_work AND thread IS NOT NULL
     )
     SELECT unplaced.activity_id

@@ -3,7 +3,7 @@
 import pytest
 
 import traceutil
-from fixtures.timeline import Tensor
+from fixtures.timeline import Group, Message, Tensor
 from tests.analysis import helpers as h
 from tests.analysis.helpers import MS, US
 
@@ -16,7 +16,7 @@ def findings_of(paths, **settings):
     }
 
 
-def syncing_after(copy):
+def syncing_after(copy, call="cudaStreamSynchronize"):
     """Each millisecond, a call in `check` drains the queue, and 0.4 ms pass in `next`."""
     timeline, process = h.one_gpu()
     for start in range(MS, 11 * MS, MS):
@@ -25,7 +25,7 @@ def syncing_after(copy):
         if copy:
             launch = (start + 110 * US, start + 115 * US)
             process.copy(copy, start + 600 * US, start + 602 * US, launch=launch, size=8)
-        process.call("cudaStreamSynchronize", start + 117 * US, start + 610 * US)
+        process.call(call, start + 117 * US, start + 610 * US)
         process.range("next", start + 615 * US, start + 990 * US)
     return timeline
 
@@ -40,6 +40,11 @@ def test_a_sync_is_advised_on_by_its_purpose_and_placed_at_its_call(write, profi
     assert [place["range"] for place in finding["places"]] == ["check"]
 
 
+def test_waiting_for_the_device_is_not_blamed_on_the_upload_before_it(write):
+    finding = findings_of(write(syncing_after("h2d", "cudaDeviceSynchronize")))["idle.host_sync"]
+    assert "your own synchronize()" in finding["fix"]
+
+
 def test_a_run_that_reads_nothing_is_not_told_to_read_less(traces):
     # It has no copy from the GPU at all.
     fix = findings_of(traces / "nsys/sendrecv_h100_2gpu.sqlite")["idle.host_sync"]["fix"]
@@ -51,7 +56,7 @@ def test_a_benchmarks_own_synchronize_is_found_in_its_stack(traces):
     assert finding["where"]["source"].endswith("profile.py(34): run_torch_profiler")
 
 
-@pytest.mark.parametrize(("name", "saved_ms"), [(h.ADD, 5), ("triton_poi_fused_add_0", 0.05)])
+@pytest.mark.parametrize(("name", "saved_ms"), [(h.ADD, 5), ("triton_poi_fused_add_0", 0)])
 def test_fusing_an_optimizer_saves_only_the_launches_of_its_unfused_kernels(write, name, saved_ms):
     timeline, process = h.one_gpu()
     h.prompt(process, h.GEMM, 50 * US, 60 * US)
@@ -152,3 +157,57 @@ def test_recompiling_is_suspected_only_where_there_is_a_compiler(write, name, co
     process.call("cuModuleLoadData", 2 * MS, 9 * MS)
     h.prompt(process, name, 9100 * US, 10 * MS)
     assert ("TORCH_LOGS" in findings_of(write(timeline))["idle.compile"]["fix"]) == compiles
+
+
+def test_building_a_graph_in_every_step_is_no_warm_up(write):
+    timeline, process = h.one_gpu()
+    for step in range(6):
+        start = (10 * step + 1) * MS
+        process.range(f"ProfilerStep#{step}", start, start + 10 * MS)
+        h.prompt(process, h.GEMM, start + 20 * US, start + 2 * MS)
+        process.call("cudaGraphInstantiate", start + 2 * MS, start + 7 * MS)
+        h.prompt(process, h.GEMM, start + 7100 * US, start + 10 * MS)
+    assert findings_of(write(timeline))["idle.compile"]["fix"].startswith("It recurs, in 6 of 6")
+
+
+def test_fusing_an_optimizer_saves_nothing_of_the_hosts_time_before_it(write):
+    timeline, process = h.one_gpu()
+    h.prompt(process, h.GEMM, 50 * US, 60 * US)
+    process.range("Optimizer.step#Adam.step", 940 * US, 1060 * US)
+    for start in range(950 * US, 1050 * US, 25 * US):
+        h.prompt(process, h.ADD, start, start + 20 * US)
+    # The optimizer is a tenth of the window, and half of it goes.
+    assert 2 < findings_of(write(timeline))["memory_bound.optimizer"]["points"] < 5
+
+
+@pytest.mark.parametrize(("elements", "is_bucket"), [(512, False), (10**7, True)])
+def test_batch_norms_statistics_are_no_buckets_of_ddp(write, elements, is_bucket):
+    timeline, process = h.one_gpu()
+    timeline.job_size, group = 2, Group(0, (0, 1))
+    process.groups.append(group)
+    process.range("DistributedDataParallel.forward", 0, 30 * US)
+    h.prompt(process, h.GEMM, 20 * US, MS)
+    process.range("backward", 40 * US, 100 * US)
+    process.kernel(h.GEMM, MS, 3 * MS, launch=(50 * US, 55 * US))
+    message = Message("all_reduce", group, elements, elements, 0)
+    process.kernel(h.ALL_REDUCE, 3 * MS, 4 * MS, launch=(70 * US, 75 * US), message=message)
+    assert ("bucket" in findings_of(write(timeline))["comm.all_reduce"]["fix"]) == is_bucket
+
+
+def test_an_offloads_overlap_says_nothing_of_the_batchs_copy(write):
+    timeline, process = h.one_gpu()
+    h.prompt(process, h.GEMM, MS, 5 * MS)
+    process.range("offload", 3900 * US, 4100 * US)
+    process.copy("d2h", 4 * MS, 9 * MS, launch=(3995 * US, 4 * MS), stream=20, size=10**8)
+    process.copy("h2d", 9 * MS, 12 * MS, launch=(8995 * US, 9 * MS), size=10**8)
+    assert "on a side stream" in findings_of(write(timeline))["copy.exposed"]["fix"]
+
+
+def test_a_line_that_holds_all_of_it_under_many_ranges_is_not_said_to_be_the_lesser_part(write):
+    timeline, process = h.one_gpu()
+    process.range("model.py(10): forward", 0, 200 * US, kind="python")
+    for index, name in enumerate("abcdefghijkl"):
+        process.range(name, (10 * index + 1) * US, (10 * index + 9) * US)
+        launch = ((10 * index + 2) * US, (10 * index + 7) * US)
+        process.kernel(h.ADD, (index + 1) * MS, (index + 2) * MS, launch=launch)
+    assert not findings_of(write(timeline))["memory_bound.unfused"]["is_mostly_elsewhere"]

@@ -130,3 +130,18 @@ def test_a_bound_for_one_phase_takes_only_that_phases_idle_time(unreplayable):
 def test_a_slower_host_takes_all_its_time_without_a_replay(unreplayable):
     # It works for 9.5 ms. Scaling the idle time alone would give 866.
     assert traceutil.whatif(unreplayable, "host=0.01").step_ms == pytest.approx(950, rel=0.01)
+
+
+def test_only_the_communication_that_is_sped_up_may_be_waiting(traces):
+    # Its forward pass holds two broadcasts of microseconds, and backward 11.7 ms of all-reduces.
+    path = traces / "torch/resnet_mi300_checkpointing.json.gz"
+    assert not traceutil.whatif(path, "comm@forward=2").to_dict()["caveats"]
+    assert "Up to 11.7 ms" in text_of(traceutil.whatif(path, "comm@backward=2"))
+
+
+def test_a_kernel_of_another_rank_matches_nothing(write):
+    timeline = Timeline()
+    for name in h.GEMM, REDUCE:
+        h.prompt(timeline.process(), name, MS, 2 * MS)
+    with pytest.raises(traceutil.InputError, match="largest kernels on rank 0 are nvjet"):
+        traceutil.whatif(write(timeline), "kernel:reduce@rank0=2")

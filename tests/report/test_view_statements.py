@@ -13,15 +13,21 @@ def printed(*arguments):
     return " ".join(helpers.traceutil(*arguments).stdout.split())
 
 
-def test_an_unmarked_forward_holds_its_collectives_but_not_the_gradients(write):
+@pytest.mark.parametrize(
+    ("last_range", "expected"), [("optimizer", {"forward": 1, "other": 1}), ("log", {"other": 2})]
+)
+def test_an_unmarked_forward_holds_its_collectives_but_not_the_gradients(
+    write, last_range, expected
+):
     timeline, process = h.one_gpu()
     process.range("backward", 25 * US, 35 * US)
+    process.range(last_range, 70 * US, 80 * US)
     for index, name in enumerate((h.GEMM, h.ALL_REDUCE, h.GEMM, h.ADD, h.ALL_REDUCE), 1):
         process.kernel(
             name, index * MS, (index + 1) * MS, launch=(10 * index * US, (10 * index + 2) * US)
         )
     sites = traceutil.attribute(write(timeline)).to_dict()["collective_sites"]
-    assert {site["phase"]: site["exposed_ms"] for site in sites} == {"forward": 1, "other": 1}
+    assert {site["phase"]: site["exposed_ms"] for site in sites} == expected
 
 
 def test_a_host_in_backward_is_not_said_to_be_in_the_forward_range(write):

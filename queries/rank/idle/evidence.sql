@@ -21,7 +21,7 @@ WITH blocking AS (
     WHERE blocking.end_ns >= gap.start_ns - 5000 AND blocking.end_ns < late_until_ns
 )
 SELECT gap_id, if(call_ns < operator.end_ns, operator.name_id, hit.name_id) AS name_id,
-    hit.process_id, hit.thread, hit.start_ns, hit.end_ns, call_ns
+    hit.process_id, hit.thread, hit.start_ns, hit.end_ns, call_ns, hit.name_id AS call_name_id
 FROM hit
 ASOF LEFT JOIN (FROM operator_span SEMI JOIN hit USING (process_id, thread)) operator
     ON operator.process_id = hit.process_id AND operator.thread = hit.thread

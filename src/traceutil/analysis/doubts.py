@@ -6,7 +6,7 @@ from traceutil.findings.evidence import duration
 from traceutil.replay.changes import Change, Scale
 from traceutil.replay.loader import background_wait_points, loader_work_ms
 from traceutil.replay.predictor import USUAL_ERROR, Predictor
-from traceutil.replay.subtraction import unreplayed_ms
+from traceutil.replay.subtraction import faster_traffic_ms, unreplayed_ms
 from traceutil.replay.targets import Speedup
 from traceutil.results.document import Document, Notice
 from traceutil.results.wording import figure, per_period, replay_subset
@@ -26,7 +26,8 @@ def bounds(
     if sentence := _loader_bound(speedups, change, after_ms, document, predictor):
         yield sentence
     unsplit = sum(map(document.points, _waiting_among_transfers(document, predictor)))
-    if unsplit >= _LEAST_POINTS and min(_traffic_left(change, predictor), default=1) < 1:
+    unsplit = min(unsplit, 100 * faster_traffic_ms(change, predictor.graph) / document.period_ms)
+    if unsplit >= _LEAST_POINTS:
         yield (
             f"Up to {duration(unsplit, document)} of what this speeds up may be waiting for "
             "another rank, which no faster link shortens."
@@ -106,8 +107,9 @@ def _logged_time(document: Document, predictor: Predictor) -> Iterator[Notice]:
         yield Notice(
             "logged_not_replayed",
             f"No host is fast enough for the logged {figure(logged_ms)} ms: the replay stops at "
-            f"{figure(reached_ms)}. Kernels and collectives keep their traced times, so the "
-            "change may be overstated. Is the logged time in milliseconds, and of the same step?",
+            f"{figure(reached_ms)}. Kernels, collectives and any wait for data keep their traced "
+            "times, so the change may be overstated. Is the logged time in milliseconds, and of "
+            "the same step?",
         )
     elif logged_ms > (1 + USUAL_ERROR) * document.period_ms:
         yield Notice(
@@ -120,7 +122,9 @@ def _logged_time(document: Document, predictor: Predictor) -> Iterator[Notice]:
 def _unmoved_waiting(change: Change, document: Document, predictor: Predictor) -> Iterator[Notice]:
     """Ranks may wait for each other, and the answer leaves that time as it is."""
     rows = ["comm.wait"] * bool(predictor.declined)
-    if all(left == 1 for left in _traffic_left(change, predictor)):
+    traffic = [work for work in predictor.graph.classes if work.owner == "comm_exposed"]
+    scales = (effect for effect in change if isinstance(effect, Scale))
+    if all(effect.left(work) == 1 for effect in scales for work in traffic):
         rows += _waiting_among_transfers(document, predictor)
     if (waiting := sum(map(document.points, rows))) >= _LEAST_POINTS:
         time = duration(waiting, document)
@@ -132,11 +136,6 @@ def _unmoved_waiting(change: Change, document: Document, predictor: Predictor) -
             else f"Up to {time} may be waiting for ranks that were not traced. The replay keeps "
             "that time, though the same change on those ranks may move it.",
         )
-
-
-def _traffic_left(change: Change, predictor: Predictor) -> list[float]:
-    traffic = [work for work in predictor.graph.classes if work.owner == "comm_exposed"]
-    return [each.left(work) for each in change if isinstance(each, Scale) for work in traffic]
 
 
 def _waiting_among_transfers(document: Document, predictor: Predictor) -> Iterator[str]:

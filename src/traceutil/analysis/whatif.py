@@ -83,7 +83,9 @@ def _match(speedup: Speedup, graph: Graph) -> Match:
     chosen = [speedup.selects(work) for work in graph.classes]
     on_rank = [speedup.rank in (None, gpu.rank) for gpu in graph.gpus]
     ns = owned_a_step_ns(graph)[chosen][:, on_rank].sum(axis=0).mean()
-    names = {work.name for work in compress(graph.classes, chosen)}
+    names = {
+        work.name for work in compress(graph.classes, chosen) if graph.runs(work, speedup.rank)
+    }
     # Only a module's path shows what lies under it.
     has_paths = any("." in (work.module or "") for work in graph.classes)
     return Match(

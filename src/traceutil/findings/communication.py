@@ -90,7 +90,7 @@ def _exposed(name: str, collective: Collective, taken: float, document: Document
         lambda work: remedy.left if (work.collective, work.group) == traffic else 1,
         is_hidden=remedy.hides,
     )
-    placed = located(finding, call_sites(collective, document), collective.exposed_points)
+    placed = located(finding, [call_sites(collective, document)], collective.exposed_points)
     follows = EVENING_OUT if may_wait else ()
     return Proposal(placed, (scale,), is_bound=remedy.hides or may_wait, follows=follows)
 
@@ -141,7 +141,9 @@ def _remedy(
 
 
 def _is_ddps(collective: Collective, sites: list[CollectiveSite], document: Document) -> bool:
-    in_backward = sum(site.exposed_ms for site in sites if site.phase == "backward")
+    # SyncBatchNorm reduces its small statistics in backward too.
+    buckets = [site for site in sites if site.bytes is None or site.bytes >= _TINY_BYTES]
+    in_backward = sum(site.exposed_ms for site in buckets if site.phase == "backward")
     return (
         collective.kind == "all_reduce"
         and in_backward > _MOSTLY * collective.exposed_ms

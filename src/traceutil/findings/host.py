@@ -43,7 +43,7 @@ def proposals(document: Document) -> Iterator[Proposal]:
         # Any other fix may leave the host as the limit.
         if not evidence and (row != "idle.launch_bound" or not timed_hosts(document)):
             continue
-        places = (place for each in evidence for place in each.places)
+        places = [each.places for each in evidence]
         finding = located(
             _own_wait(row, evidence, document), places, document.points(row), _LEAST_PLACE_POINTS
         )

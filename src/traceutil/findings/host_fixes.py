@@ -23,8 +23,8 @@ _SYNC_FIXES = {
     f"pad to fixed shapes where sizes depend on the data.{_SHOW_SYNCS}",
     "upload": "Copies to the GPU block. Make small tensors on the device, or once outside the "
     f"loop, and copy others from pinned memory with non_blocking=True.{_SHOW_SYNCS}",
-    "wait": "No copy to or from the host comes just before it. Drop your own synchronize() from "
-    "the loop, and time with CUDA events. In a library, look for a non-blocking option.",
+    "wait": "The host asks to wait, and reads nothing. Drop your own synchronize() from the loop, "
+    "and time with CUDA events. In a library, look for a non-blocking option.",
 }
 _COMPILER = re.compile("(?i)compil|dynamo|inductor")
 
@@ -45,9 +45,15 @@ def _compile_fix(evidence: list[IdleEvidence], document: Document) -> str:
     compiles = any(_COMPILER.search(each.host_activity or "") for each in evidence) or any(
         INDUCTOR_KERNEL.match(kernel.name) for kernel in document.kernels
     )
-    if compiles:
-        return f"If this is warm-up, {skip}. If it recurs, TORCH_LOGS=recompiles says why."
-    return f"A kernel is loaded once, on first use, so this is likely warm-up: {skip}."
+    remedy = (
+        "TORCH_LOGS=recompiles says why"
+        if compiles
+        else "look for a kernel or graph that is built anew, as for each new shape"
+    )
+    stalled = sum(step.points.get("idle.compile", 0) > 0 for step in document.by_step)
+    if stalled > max(2, len(document.by_step) / 2):
+        return f"It recurs, in {stalled} of {len(document.by_step)} steps: {remedy}."
+    return f"If this is warm-up, {skip}. If it recurs, {remedy}."
 
 
 def _sync_fix(evidence: list[IdleEvidence]) -> str:

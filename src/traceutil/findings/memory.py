@@ -187,7 +187,7 @@ def proposals(document: Document) -> Iterator[Proposal]:
 def _prefetch(document: Document) -> _Remedy:
     if are_dali_copies(document):
         return _PREFETCH_DALI
-    copies = [kernel for kernel in document.kernels if kernel.kind in ("h2d", "d2h")]
+    copies = [k for k in document.kernels if k.kind in ("h2d", "d2h") and not _own_copy_remedy(k)]
     main = max(copies, key=lambda kernel: kernel.points, default=None)
     overlaps = main and main.ms_per_step < (1 - _PARTLY) * main.duration_ms_per_step
     return _PREFETCH_EARLIER if overlaps else _PREFETCH
@@ -245,11 +245,13 @@ def _slow_memory(document: Document) -> Iterator[Proposal]:
     yield shortening(finding, bound, lambda kernel: saves * kernel.points)
 
 
+def _own_copy_remedy(kernel: Kernel) -> _Remedy | None:
+    return _BY_CONTEXT.get(kernel.context or "", _PIN if "Pageable" in kernel.name else None)
+
+
 def _remedy(kernel: Kernel, in_use: _InUse) -> _Remedy | None:
     if kernel.kind in ("h2d", "d2h"):
-        if kernel.context in _BY_CONTEXT:
-            return _BY_CONTEXT[kernel.context]
-        return _PIN if "Pageable" in kernel.name else in_use.prefetch
+        return _own_copy_remedy(kernel) or in_use.prefetch
     if kernel.kind == "peer":
         return _OVERLAP_PEERS
     if kernel.context == "fsdp" and kernel.owner in ("memory_bound", "copy_exposed"):

@@ -1,6 +1,7 @@
 """Says where in the user's code a finding lies."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -16,16 +17,17 @@ from traceutil.results.document import (
 from traceutil.results.wording import place_title
 
 _MOST = 3
+_CUT_AT = 5  # a list so long may have lost more of the same places
 _LEAST_SHARE = 0.05  # of the finding's time
 _PHASES = ("forward", "backward")  # as a range's whole name, these point at nothing
 
 
 def located(
-    finding: Finding, places: Iterable[Place], whole_points: float, least_points: float = 0
+    finding: Finding, lists: Sequence[list[Place]], whole_points: float, least_points: float = 0
 ) -> Finding:
     """Places that read alike are taken together, under the largest of them."""
     alike: dict[str, Place] = {}
-    for place in sorted(places, key=lambda each: -each.points):
+    for place in sorted(chain(*lists), key=lambda each: -each.points):
         first = alike.get(title := place_title(place))
         alike[title] = replace(first, points=first.points + place.points) if first else place
     shown = [
@@ -36,17 +38,17 @@ def located(
     ][:_MOST]
     if not shown:
         return finding
-    top = shown[0]
+    top, is_lesser = shown[0], sum(place.points for place in shown) < whole_points / 2
     return replace(
         finding,
         where=Where(top.module, top.source, top.range),
         places=shown,
-        is_mostly_elsewhere=sum(place.points for place in shown) < whole_points / 2,
+        is_mostly_elsewhere=is_lesser and max(map(len, lists)) < _CUT_AT,
     )
 
 
 def in_kernels(finding: Finding, kernels: Sequence[Kernel]) -> Finding:
-    places = (place for kernel in kernels for place in kernel.places)
+    places = [kernel.places for kernel in kernels]
     return located(finding, places, sum(kernel.points for kernel in kernels))
 
 

@@ -43,7 +43,7 @@ def shortening(
 def with_fewer_launches(proposal: Proposal, kernels: Iterable[Kernel], left: float) -> Proposal:
     """For kernels so small that launching them may cost more than they do."""
     chosen = set(map(_identity, kernels))
-    launching = ScaleHost(left, [ORDINARY], before=lambda work: _identity(work) in chosen)
+    launching = ScaleHost(left, [ORDINARY], between=lambda work: _identity(work) in chosen)
     assumption = f"{proposal.finding.assumption}, and of the host's time in launching them"
     return replace(
         proposal,

@@ -27,7 +27,7 @@ class ScaleHost:
     ranks: Collection[int] | None = None
     phase: str | None = None
     loader_left: float | None = None  # of a background loader's own work, where that differs
-    before: Callable[[WorkClass], bool] | None = None  # only the time before launching such work
+    between: Callable[[WorkClass], bool] | None = None  # only from one such launch to the next
 
 
 @dataclass(frozen=True)
@@ -123,8 +123,9 @@ class Changer:
             return np.where(chosen, left[graph.events.work_class], 1.0)
         if effect.phase:
             chosen &= self._of_events(each.phase == effect.phase for each in graph.classes)
-        if effect.before:
-            chosen &= self._of_events(map(effect.before, graph.classes))
+        if effect.between:
+            launches = self._of_events(map(effect.between, graph.classes))
+            chosen &= launches & np.roll(launches, 1)
         causes = [HOST_CAUSES.index(cause) for cause in effect.causes]
         is_scaled = chosen[graph.host.event] & np.isin(graph.host.cause, causes)
         return np.where(is_scaled, effect.left, 1.0)

@@ -115,6 +115,10 @@ class Graph:
             owned[index, list(work.owned_ns)] = list(work.owned_ns.values())
         return owned
 
+    def runs(self, work: WorkClass, rank: int | None) -> bool:
+        """Whether that rank, if one is named, has such work."""
+        return rank is None or any(self.gpus[gpu].rank == rank for gpu in work.owned_ns)
+
     def has_open_pipeline(self) -> bool:
         """Whether a stage sends to an untraced one. Such a send keeps its waiting in any replay."""
         sends = np.array([*(work.collective == "send_recv" for work in self.classes), False])

@@ -14,8 +14,7 @@ _ORDINARY_ROWS = ("idle.launch_bound", "idle.host_sync")
 
 def subtracted_ms(change: Change, graph: Graph, document: Document) -> float:
     """The mean GPU's ledger rows, each scaled by its speed-up. Negative for a slowdown."""
-    changer = Changer(graph)
-    saved_ms = _saved_ms(owned_a_step_ns(graph), change, graph, changer)
+    saved_ms = _saved_ms(owned_a_step_ns(graph), change, graph)
     if any(isinstance(effect, Balance) for effect in change):
         work_ms = [gpu.gpu_work_ms or 0 for gpu in document.gpus]
         saved_ms += max(work_ms) - fmean(work_ms)
@@ -46,17 +45,32 @@ def unreplayed_ms(change: Change, graph: Graph) -> float:
     lacking_ns = np.maximum(owned_ns - replayed_ns, 0)
     # A send owns its pipeline's bubble too, which the graph holds as edges.
     lacking_ns[[work.owner == "comm_exposed" for work in graph.classes]] = 0
-    return _saved_ms(lacking_ns, change, graph, Changer(graph))
+    return _saved_ms(lacking_ns, change, graph)
+
+
+def faster_traffic_ms(change: Change, graph: Graph) -> float:
+    """The exposed communication that the change speeds up at all."""
+    owned_ns = owned_a_step_ns(graph)
+    owned_ns[[work.owner != "comm_exposed" for work in graph.classes]] = 0
+    return _mean_gpu_ms(owned_ns * (_left(change, graph) < 1))
 
 
 def owned_a_step_ns(graph: Graph) -> Floats:
     return np.divide(graph.owned_ns(), [gpu.window_periods for gpu in graph.gpus])
 
 
-def _saved_ms(ns: Floats, change: Change, graph: Graph, changer: Changer) -> float:
-    """Of the mean GPU, from times by class and GPU."""
-    left = np.ones_like(ns)
+def _saved_ms(ns: Floats, change: Change, graph: Graph) -> float:
+    return _mean_gpu_ms(ns * (1 - _left(change, graph)))
+
+
+def _left(change: Change, graph: Graph) -> Floats:
+    """The share of its time that work keeps, by class and GPU."""
+    changer, left = Changer(graph), np.ones((len(graph.classes), len(graph.gpus)))
     for effect in change:
         if isinstance(effect, Scale):
             left *= changer.kept(effect, graph.classes)
-    return float((ns * (1 - left)).sum(axis=0).mean()) / 1e6
+    return left
+
+
+def _mean_gpu_ms(by_class_and_gpu_ns: Floats) -> float:
+    return float(by_class_and_gpu_ns.sum(axis=0).mean()) / 1e6

@@ -55,7 +55,7 @@ class Speedup:
                 waiting = wait_left(left, self.rank, graph, document)
                 return ScaleHost(waiting, [LOADER], ranks, self.phase, left)
             return ScaleHost(left, HOST_WORK, ranks, self.phase)
-        if not any(map(self.selects, graph.classes)):
+        if not any(self.selects(work) and graph.runs(work, self.rank) for work in graph.classes):
             has_graphs = self.sort != "module" and document.points("other_compute.graph") > 0
             raise self._no_match(*self._choices(graph, document), _IN_GRAPHS * has_graphs)
         return Scale(lambda work: left if self.selects(work) else 1, ranks)
@@ -74,7 +74,12 @@ class Speedup:
 
     def _choices(self, graph: Graph, document: Document) -> tuple[str, list[str]]:
         within = f" in {self.phase}" if self.phase else ""
-        classes = [work for work in graph.classes if self.phase in (None, work.phase)]
+        within += f" on rank {self.rank}" * (self.rank is not None)
+        classes = [
+            work
+            for work in graph.classes
+            if self.phase in (None, work.phase) and graph.runs(work, self.rank)
+        ]
         if self.sort in _ON_GPU:
             sorts = _present(graph, document)
             return f"It has{within}", [

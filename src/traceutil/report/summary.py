@@ -245,9 +245,10 @@ def _logged(document: Document) -> Iterator[str]:
         own = " and ".join(f"{figure(ms)} ms of {name}" for name, ms in parts.items() if ms)
         text = f"Against {step}, about {own} are the profiler's." if own else ""
         if logged.replayed_ms > 1.01 * logged.step_ms:
+            loading = ", loading" * (document.points("idle.data_loading") >= 1)
             text += (
                 f" No host is fast enough for {step}: the replay stops at "
-                f"{figure(logged.replayed_ms)}, so the rest is in kernels or collectives."
+                f"{figure(logged.replayed_ms)}, so the rest is in kernels{loading} or collectives."
             )
         yield (text.strip() or f"The traced step is close to {step}.") + mfu
 
