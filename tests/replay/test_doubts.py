@@ -58,7 +58,7 @@ def test_a_modules_class_is_said_to_leave_out_those_that_it_calls(write):
 
 @pytest.mark.parametrize(
     ("logged_ms", "said"),
-    [(6, "the replay stops at 10.0"), (0.01, "in milliseconds"), (25, "15.0 are lost"), (10, None)],
+    [(6, "the replay stops at 10.0"), (5.5, "in milliseconds"), (25, "15.0 are lost"), (10, None)],
 )
 def test_a_logged_time_that_the_replay_cannot_reach_is_said(write, logged_ms, said):
     paths = write(loop(kernels=50, kernel_us=200, host_us=80))

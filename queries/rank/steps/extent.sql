@@ -1,14 +1,23 @@
 -- The window of a GPU whose steps are unknown, or are given only by their number.
 -- Makes: extent_window
--- Needs: rank/host/roles, rank/steps/window, rank/work, lib/owners
+-- Needs: rank/host/roles, rank/steps/markers, rank/steps/updates, rank/steps/window, rank/threads
+-- Needs: rank/work, lib/owners
 -- Parameters: $selects, $num_steps, $find_period
 
 -- One row for each such GPU. `skipped` says why it starts after its first activity.
 CREATE TABLE extent_window AS
-WITH counted AS (
+WITH one_each AS (
+    -- The user has counted every marker: those left out too, and a last that only closes a step.
+    SELECT gpu_id
+    FROM (SELECT gpu_id, count(*) AS found FROM step_choice GROUP BY ALL)
+    JOIN used_gpu USING (gpu_id)
+    JOIN (SELECT process_id, count(*) AS markers FROM marker GROUP BY ALL) USING (process_id)
+    LEFT JOIN (SELECT process_id, count(*) AS updates FROM weight_update GROUP BY ALL) USING (process_id)
+    WHERE markers = $num_steps::BIGINT AND markers - found IN (0, 1) AND coalesce(updates, markers) - markers IN (-1, 0)
+), counted AS (
     -- --num-steps is the user's word on how many steps the markers hold.
     SELECT gpu_id, min(start_ns) AS start_ns, max(end_ns) AS end_ns, $num_steps::BIGINT AS steps
-    FROM step_choice
+    FROM step_choice ANTI JOIN one_each USING (gpu_id)
     WHERE NOT $selects AND coalesce(left_out, 'slow_start') = 'slow_start'
     GROUP BY gpu_id
     HAVING $num_steps::BIGINT NOT IN (count(*), count_if(left_out IS NULL))

@@ -76,9 +76,12 @@ def place_flops(
         recompute_factor=recompute_factor,
     )
     [totals] = build.fetch("job/share_totals", _Totals)
-    if not (is_rough and job.is_subset):
-        _check_fit(totals, share_by, job, settings)
     is_comparable = share_by != "own_shapes" and not (is_rough and job.is_subset)
+    disagreement = list(
+        _disagreement(shapes, totals.flops if is_comparable else None, job, settings)
+    )
+    if not (is_rough and job.is_subset):
+        _check_fit(totals, share_by, job, settings, disagreement)
     executed = shapes.executed
     if executed is None and recompute_factor > 1 and totals.flops:
         executed = totals.flops * recompute_factor
@@ -100,7 +103,7 @@ def place_flops(
         knows_executed=executed is not None and not is_rough,
         warnings=[
             *_shape_warnings(shapes),
-            *_disagreement(shapes, totals.flops if is_comparable else None, job),
+            *disagreement,
             *_share_warnings(share_by, is_rough, job, per_step),
             *(Notice("model_count", note) for note in (counted.notes if counted else ())),
         ],
@@ -143,7 +146,13 @@ def _share_by(
     return "stage" if stage_shares else "mean"
 
 
-def _check_fit(totals: _Totals, share_by: str | None, job: JobGpus, settings: Settings) -> None:
+def _check_fit(
+    totals: _Totals,
+    share_by: str | None,
+    job: JobGpus,
+    settings: Settings,
+    disagreement: list[Notice],
+) -> None:
     allowance = _BOOST if share_by == "own_shapes" else 1 + 1e-9
     if totals.wanted is None or totals.wanted <= totals.ceiling * allowance:
         return
@@ -156,16 +165,19 @@ def _check_fit(totals: _Totals, share_by: str | None, job: JobGpus, settings: Se
         causes = [
             f"the job has more than {job.size} GPU{'s' * (job.size > 1)} (--gpus), "
             "as the batch and FLOPs are the whole job's",
-            f"the window holds fewer steps than {job.gpus[0].steps} ({steps})",
+            f"the window holds fewer steps than {job.gpus[0].steps} ({steps})"
+            if (job.gpus[0].steps or 0) > 1
+            else "the window holds only part of a step",
             f"the GPU is faster than {peak}",
-            "the count includes masked scores or a backward pass that never ran "
-            "(--convention, --forward-only)",
+            "the count includes masked scores or a backward pass that never ran"
+            + " (--convention, --forward-only)" * (settings.flops_per_step is None),
         ]
         if any(gpu.launches_graphs for gpu in job.gpus):
             causes.append("an old profiler did not record all the kernels of the run's graphs")
     raise InputError(
         f"That FLOP count cannot fit: it means an MFU of {wanted:.1f}%, and the time in matmuls "
         f"allows {ceiling:.1f}% at most. Likely causes: {'; '.join(causes)}."
+        + "".join(f" {each.message}" for each in disagreement)
     )
 
 
@@ -212,7 +224,9 @@ def _shape_warnings(shapes: _Shapes) -> Iterator[Notice]:
         )
 
 
-def _disagreement(shapes: _Shapes, given: float | None, job: JobGpus) -> Iterator[Notice]:
+def _disagreement(
+    shapes: _Shapes, given: float | None, job: JobGpus, settings: Settings
+) -> Iterator[Notice]:
     """Partial shapes can show only that the given count is too low."""
     if not (given and shapes.model):
         return
@@ -223,17 +237,18 @@ def _disagreement(shapes: _Shapes, given: float | None, job: JobGpus) -> Iterato
         yield Notice(
             "flops_disagree",
             f"The trace's shapes give {ratio:.3g} times the FLOPs that MFU is based on. "
-            f"Likely cause: {_likely_cause(ratio, job.size)}.",
+            f"Likely cause: {_likely_cause(ratio, job.size, settings)}.",
         )
 
 
-def _likely_cause(ratio: float, gpus: int) -> str:
+def _likely_cause(ratio: float, gpus: int, settings: Settings) -> str:
     def near(factor: float) -> bool:
         return factor > 1 and math.isclose(max(ratio, 1 / ratio), factor, rel_tol=0.1)
 
     if ratio < 1:
         if near(3):
-            return "the count includes a backward pass that did not run (--forward-only)"
+            remedy = "give a third of it" if settings.flops_per_step else "--forward-only"
+            return f"the count includes a backward pass that did not run ({remedy})"
         return "more GPUs (--gpus), steps that are microbatches, or a smaller batch than given"
     causes = [
         f"the batch or the FLOPs are one GPU's, and not those of all {gpus}" * near(gpus),

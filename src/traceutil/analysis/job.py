@@ -1,5 +1,6 @@
 """The analysis across ranks: from their summary tables to the ledger and what explains it."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -7,6 +8,7 @@ from datetime import timedelta
 from msgspec import Struct
 from msgspec.structs import replace
 
+from traceutil.analysis.contradictions import contradictions, impossible_logged_time
 from traceutil.analysis.flops import FlopCount, place_flops
 from traceutil.analysis.gpus import JobGpus, find_gpus
 from traceutil.analysis.graph import GRAPH_FILES, load_graph
@@ -117,7 +119,10 @@ def analyse_job(
         )
         for name in wanted.files:
             build.make(name)
+    if impossible := impossible_logged_time(document, settings):
+        settings, notes = dataclasses.replace(settings, logged_step_ms=None), [*notes, impossible]
     warnings = [*notes, *document.warnings, *job_warnings(document, settings, job)]
+    warnings += contradictions(document, settings, job)
     document = replace(
         document,
         ledger=_priced(document, settings),

@@ -31,6 +31,12 @@ def job_warnings(document: doc.Document, settings: Settings, job: JobGpus) -> It
             f"MFU is over 100% as it is taken against the {document.hardware.precision} peak, and "
             "matmuls run in a faster precision. --precision chooses the peak.",
         )
+    elif document.points("matmul.precision") < -100:
+        yield doc.Notice(
+            "slow_reference",
+            f"Matmuls run on far faster units than the {document.hardware.precision} peak's, so "
+            "rows pass 100 points, and fixes may pass 100% MFU. --precision chooses the peak.",
+        )
     if job.is_subset:
         yield doc.Notice(
             "rank_subset",

@@ -212,7 +212,8 @@ def _bubble(document: Document, settings: Settings) -> Iterator[Proposal]:
         evidence += f" With even stages, {duration(points, document)} of that would remain."
     elif pipeline.textbook_points is not None:
         points = min(points, pipeline.textbook_points)
-        evidence += f" The schedule alone would cost {duration(points, document)}."
+        whole = duration(pipeline.textbook_points, document)
+        evidence += f" Over all stages, the schedule alone would cost {whole}."
     interleaves = (settings.virtual_stages or 1) > 1
     finding = Finding(
         id="comm.bubble",

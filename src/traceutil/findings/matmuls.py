@@ -202,6 +202,8 @@ def _efficiency_fix(worst: Kernel, document: Document) -> str:
         return f"Its tiles fill {worst.wave_percent:.0f}% of the SMs: use {_MORE_SAMPLES}."
     if worst.kind == "conv":
         return f"Set torch.backends.cudnn.benchmark=True, and use {_MORE_SAMPLES}."
+    if worst.kind == "attention" and worst.precision in _SLOW_PRECISIONS:
+        return "Run attention in bf16 or fp16: the flash kernels take no fp32."
     if worst.kind == "attention":
         is_hopper_or_later = (document.hardware.gpu or "").lstrip("G")[:1] in ("H", "B")
         if is_hopper_or_later and ("flash_" in worst.name[:40] or "fmha_cutlass" in worst.name):

@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 _PLACEHOLDER_WORDS = {"nvidia", "amd", "radeon", "tm", "graphics", "device", "gpu", "unknown"}
 _MIG_PROFILE = re.compile(r"\s+MIG\b.*", re.IGNORECASE)
+_FAR_ABOVE_LISTED = 1.5
 _MEMORY_SLICES = 8
 
 
@@ -258,7 +259,13 @@ def _with_peak(hardware: Hardware, peak_tflops: float) -> Hardware:
     factor = peak_tflops / hardware.peak_tflops if hardware.peak_tflops else 1.0
     scaled = _scaled(hardware, factor)
     peaks = {**scaled.peaks, scaled.precision: peak_tflops} if scaled.peaks else {}
-    return replace(scaled, peak_tflops=peak_tflops, peaks=peaks, peak_clock_mhz=None)
+    notes = hardware.notes
+    if factor > _FAR_ABOVE_LISTED:
+        notes += (
+            f"--peak-tflops is {factor:.1f} times the {hardware.gpu}'s dense {hardware.precision} "
+            "peak. Datasheets often give the sparse rate, and --precision chooses another type's.",
+        )
+    return replace(scaled, peak_tflops=peak_tflops, peaks=peaks, peak_clock_mhz=None, notes=notes)
 
 
 def _scaled(hardware: Hardware, factor: float) -> Hardware:

@@ -1,5 +1,6 @@
 """Turns a change into a step time: by replay where that is sound, and else as a bound."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
 from graphlib import CycleError
@@ -23,10 +24,16 @@ _STEADY = 0.01
 _BISECTIONS = 8
 _NUDGE = 0.9
 _NO_GAIN = 1e-4  # of the step
+
+
+def _scaled_traffic(left: float) -> Scale:
+    return Scale(lambda work: left if work.owner == "comm_exposed" else 1)
+
+
 _NUDGES: dict[str, Change] = {
     "gpu": (Scale(lambda work: 1 if work.owner == "comm_exposed" else _NUDGE),),
     "host": (ScaleHost(_NUDGE),),
-    "comm": (Scale(lambda work: _NUDGE if work.owner == "comm_exposed" else 1),),
+    "comm": (_scaled_traffic(_NUDGE),),
     "loader": (ScaleHost(_NUDGE, [LOADER]),),
 }
 
@@ -154,26 +161,38 @@ class Predictor:
         def host_at(left: float) -> Change:
             return ScaleHost(left, _SLOWED_BY_PROFILER), ScaleHost(0, ["profiler"])
 
+        def traffic_at(left: float) -> Change:
+            return *host_at(host_left * left), _scaled_traffic(left)
+
         host_left = 1.0
         if logged_ms < self.step_ms:
             fastest_ms = self._predicted_ms(host_at(0))
             # So near to the fastest, the rest is as likely the replay's own error as the host.
             is_out_of_the_way = logged_ms <= fastest_ms * (1 + USUAL_ERROR)
             wanted = fastest_ms * (1 + _NO_FURTHER_HELP) if is_out_of_the_way else logged_ms
-            if self._predicted_ms(host_at(1)) > wanted:
-                low, high = 0.0, 1.0
-                for _ in range(_BISECTIONS):
-                    middle = (low + high) / 2
-                    is_fast_enough = self._predicted_ms(host_at(middle)) <= wanted
-                    low, high = (middle, high) if is_fast_enough else (low, middle)
-                host_left = (low + high) / 2
-            reached_ms = self._predicted_ms(host_at(host_left))
-            self._base = host_at(host_left)
-            self._base_ms = self._replayed_ms(self._base)
+            host_left = self._share_that_reaches(wanted, host_at)
+            base = host_at(host_left)
+            # Untraced ranks' hosts are slowed too, and the wait for them looks like transfer.
+            is_short = self._document.is_subset and fastest_ms > logged_ms * (1 + USUAL_ERROR)
+            if is_short and self._predicted_ms(traffic_at(0)) < logged_ms:
+                left = self._share_that_reaches(logged_ms, traffic_at)
+                base, host_left = traffic_at(left), host_left * left
+            reached_ms = self._predicted_ms(base)
+            self._base, self._base_ms = base, self._replayed_ms(base)
         else:
             reached_ms = self.step_ms
         self.unprofiled = Unprofiled(host_left, reached_ms)
         self.step_ms = logged_ms
+
+    def _share_that_reaches(self, wanted_ms: float, keeping: Callable[[float], Change]) -> float:
+        if self._predicted_ms(keeping(1)) <= wanted_ms:
+            return 1
+        low, high = 0.0, 1.0
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            is_fast_enough = self._predicted_ms(keeping(middle)) <= wanted_ms
+            low, high = (middle, high) if is_fast_enough else (low, middle)
+        return (low + high) / 2
 
     def _predicted_ms(self, change: Change) -> float:
         """The measured step, plus the difference between the changed and the unchanged replay."""
@@ -222,7 +241,9 @@ class Predictor:
         if not len(events.gpu):
             return self._host_floor_ms(change)
         durations = self._changer.durations(self._base + change)
-        done = [each for each in change if not (isinstance(each, Scale) and each.is_hidden)]
+        done = [
+            each for each in self._base + change if not (isinstance(each, Scale) and each.is_hidden)
+        ]
         whole_ns = self._changer.work_ns(done)
         # Hidden work moves to a stream of its own, where it still takes all its time.
         lane = 2 * (events.stream + 1) + (whole_ns > durations.work_ns)

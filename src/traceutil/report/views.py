@@ -19,6 +19,7 @@ from traceutil.results.wording import (
 _MOST_ROWS = 64
 _MOST_SITES = 12
 _MOST_EVIDENCE = 10
+_ABOVE_THE_LINK = 2  # reducing in the switch gives less than this
 
 
 def view_page(document: Document, view: str) -> Page:
@@ -126,7 +127,8 @@ def _collectives(document: Document) -> Iterator[Paragraph | Table]:
         rows.append(Row(cells))
         if each.bus_gbs and each.link_gbs:
             share = f"{least}{each.bus_gbs / each.link_gbs:.0%}"
-            fits.append(f"{name} reaches {share} of a link of {figure(each.link_gbs)} GB/s.")
+            doubt = ", so it takes a faster path" * (each.bus_gbs > _ABOVE_THE_LINK * each.link_gbs)
+            fits.append(f"{name} reaches {share} of a link of {figure(each.link_gbs)} GB/s{doubt}.")
         if each.latency_us is not None and each.fitted_gbs:
             fits.append(
                 f"{name} fits {figure(each.latency_us)} µs + size ÷ {figure(each.fitted_gbs)} "
