@@ -1,6 +1,6 @@
 -- The idle time that synchronising leaves, by the call that blocked. The host has moved on by then.
 -- Makes: sync_time
--- Needs: rank/context/spans, rank/idle/evidence, rank/idle/pieces, rank/work, store/schema
+-- Needs: rank/context/spans, rank/idle/evidence, rank/idle/pieces, rank/slices, store/schema
 
 -- One row for each GPU, host activity, purpose and context of the call.
 CREATE TABLE sync_time AS
@@ -20,7 +20,7 @@ SELECT drained.gpu_id, drained.name_id,
 FROM drained
 JOIN drained_gap call USING (gap_id)
 JOIN label ON label.name_id = call_name_id
-ASOF LEFT JOIN (FROM work WHERE kind IN ('h2d', 'd2h') AND launch_ns IS NOT NULL) copy
+ASOF LEFT JOIN (FROM slice WHERE kind IN ('h2d', 'd2h') AND is_first) copy
     ON copy.process_id = call.process_id AND copy.thread = call.thread AND call.end_ns > copy.launch_ns
 ASOF LEFT JOIN context_span span
     ON span.process_id = call.process_id AND span.thread = call.thread AND call.call_ns >= span.start_ns
