@@ -1,7 +1,7 @@
 -- GPUs whose capture began before those of the ranks that they work with.
 -- Needs: job/clocks, job/gpus, job/matching, summary/steps, lib/keys, lib/time
 -- Parameters: $selects
-WITH waiting AS (
+WITH met AS (
     -- A profiler can take seconds to start, and the others wait for it in their first collective.
     SELECT gpu_id, all_recording_ns
     FROM (
@@ -19,6 +19,19 @@ WITH waiting AS (
             AND all_recording_ns - min(start_ns) > 2 * usual_lead_ns
         ELSE all_recording_ns BETWEEN min(middle(start_ns, end_ns)) + 1 AND max(middle(start_ns, end_ns))
     END
+), waiting AS (
+    -- A rank that meets the late one only through others loses the same steps.
+    SELECT gpu_id, coalesce(met.all_recording_ns, since_ns + zero_ns) AS all_recording_ns
+    FROM job_clock
+    JOIN (SELECT root_id, max(all_recording_ns - zero_ns) AS since_ns FROM met JOIN job_clock USING (gpu_id) GROUP BY ALL) USING (root_id)
+    JOIN (
+        SELECT gpu_id, min(middle(start_ns, end_ns)) AS first_ns, max(middle(start_ns, end_ns)) AS last_ns,
+            bool_and(source != 'extent') AS has_steps
+        FROM step
+        GROUP BY ALL
+    ) USING (gpu_id)
+    LEFT JOIN met USING (gpu_id)
+    WHERE met.gpu_id IS NOT NULL OR has_steps AND since_ns + zero_ns BETWEEN first_ns + 1 AND last_ns
 ), ahead AS (
     -- Steps without numbers count from the first that all hold, so that a number means one step.
     SELECT gpu_id, max(first_middle_ns - zero_ns) OVER tied + zero_ns AS numbered_from_ns

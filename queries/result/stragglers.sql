@@ -34,18 +34,33 @@ WITH late AS (
     )
     JOIN gpu USING (gpu_id)
     LEFT JOIN (SELECT gpu_id AS last_gpu_id, capture_ns FROM unbounded) USING (last_gpu_id)
-), by_kernel AS (
+), measured AS (
     -- Work is FLOPs where they are known, else thread blocks, else calls.
-    SELECT last_gpu_id, sum(own * owned_ns) AS own_ns, sum(theirs * owned_ns) AS their_ns,
+    SELECT last_gpu_id, kind, sum(own * owned_ns) AS own_ns, sum(theirs * owned_ns) AS their_ns,
+        sum(own * calls) / nullif(sum(theirs * calls), 0) AS call_ratio,
         coalesce(
             sum(own * flops) / nullif(sum(theirs * flops), 0),
             sum(own * blocks) / nullif(sum(theirs * blocks), 0),
-            sum(own * calls) / nullif(sum(theirs * calls), 0)
-        ) AS work_ratio, count(coalesce(flops, blocks)) > 0 AS is_sized
+            call_ratio
+        ) AS seen_ratio,
+        -- A persistent matmul launches about a block for each multiprocessor, whatever its size.
+        coalesce(
+            bool_and(is_matmul AND flops IS NULL) AND sum(blocks) / sum(calls) BETWEEN max(sm_count) / 2 AND 2 * max(sm_count)
+            AND abs(seen_ratio / call_ratio - 1) < 0.01, false
+        ) AS has_fixed_grid,
+        count(coalesce(flops, blocks)) > 0 AND NOT has_fixed_grid AS is_sized
     FROM side JOIN kernel_work USING (gpu_id)
     WHERE owner NOT IN ('comm_exposed', 'copy_exposed')
     -- A library may pick another kernel for another size, so matmuls are compared by kind.
     GROUP BY last_gpu_id, CASE WHEN flops IS NULL THEN name_id END, kind
+), by_kernel AS (
+    -- Those are taken to grow as the kernels do whose grids show it.
+    SELECT *, coalesce(CASE WHEN has_fixed_grid AND seen_ratio IS NOT NULL THEN
+        sum(their_ns * seen_ratio) FILTER (is_sized AND kind != 'optimizer') OVER of_gpu
+            / nullif(sum(their_ns) FILTER (is_sized AND kind != 'optimizer') OVER of_gpu, 0)
+    END, seen_ratio) AS work_ratio
+    FROM measured
+    WINDOW of_gpu AS (PARTITION BY last_gpu_id)
 ), computing AS MATERIALIZED (
     SELECT gpu_id, step, sum(owned_ns) AS ns FROM kernel_work WHERE owner NOT IN ('comm_exposed', 'copy_exposed') GROUP BY ALL
 ), swing AS (
@@ -82,10 +97,14 @@ WITH late AS (
     UNION ALL
     SELECT last_gpu_id, 'uneven_data', behind_ns FROM swing
     UNION ALL
-    SELECT last_gpu_id, 'heavy_stage', ns - (
-        SELECT median(other.ns * stretch(other.capture_ns, own.capture_ns)) FROM stage_work other WHERE other.stage != own.stage
+    SELECT last_gpu_id, 'heavy_stage', ns - usual_ns
+    FROM (
+        SELECT last_gpu_id, ns, (
+            SELECT median(other.ns * stretch(other.capture_ns, own.capture_ns)) FROM stage_work other WHERE other.stage != own.stage
+        ) AS usual_ns
+        FROM worst JOIN stage_work own USING (stage) SEMI JOIN (FROM peer WHERE NOT is_other_stage) USING (last_gpu_id)
     )
-    FROM worst JOIN stage_work own USING (stage) SEMI JOIN (FROM peer WHERE NOT is_other_stage) USING (last_gpu_id)
+    WHERE ns > 1.05 * usual_ns  -- _HEAVY in findings/imbalance.py
     UNION ALL
     SELECT last_gpu_id, id, sum((own - theirs) * ns)
     FROM side JOIN ledger_time USING (gpu_id)

@@ -50,7 +50,8 @@ def _stragglers(cause: str, document: Document) -> Iterator[Proposal]:
     worst, size = late[0], len(document.gpus)
     row = "copy" if cause == "more_copying" else cause
     points = waiting_caused(document, row)[worst.rank] * size / (size - 1)  # its own time goes too
-    if document.is_subset or _is_mostly_unmatched(document):
+    is_declined = bool(document.replay and document.replay.declined)
+    if document.is_subset or _is_mostly_unmatched(document) or is_declined:
         # Waiting that could not be followed back is not blamed on it.
         points = max(
             points, excess_points(_excess_ms(worst, row), _gpu_of(worst, document), document)
@@ -115,13 +116,13 @@ def _unexplained(document: Document) -> Iterator[Proposal]:
     if worst and worst.reason is None and worst.percent_of_waiting > 50 and worst.stage is None:
         finding = Finding(
             id="straggler.unexplained",
-            title=f"The other ranks wait for rank {worst.rank}",
+            title=f"Something makes rank {worst.rank} arrive last",
             rows=["comm.wait"],
             points=worst.points,
             evidence=f"It {blame(worst, document)}.",
             fix="Capture several whole steps on every rank: the delay arose before this window, "
             "or on a rank that was not traced.",
-            assumption="if it keeps pace",
+            assumption="if whatever delays it goes",
         )
         yield subtracting(finding, document)
 
@@ -148,19 +149,20 @@ def _heavy_stage(document: Document) -> Iterator[Proposal]:
         f"Its GPUs (ranks {named}) all compute" if ranks[1:] else f"Its GPU (rank {named}) computes"
     )
     even_ms = fmean(least_ms.values())
+    stage = f"The last pipeline stage ({heavy})" if is_last else f"Pipeline stage {heavy}"
+    is_alone = not ranks[1:]
     finding = Finding(
         id="pipeline.heavy_stage",
-        title=f"The last pipeline stage ({heavy}) has too much work"
-        if is_last
-        else f"Pipeline stage {heavy} has too much work",
+        title=f"{stage} has too much work{', or a slow GPU' * is_alone}",
         rows=_waiting_rows(document),
         points=excess_points(least_ms[heavy] - even_ms, quickest[heavy], document),
         evidence=f"{who} for {figure(least_ms[heavy])} ms {per_period(document)} or more, "
         f"{least_ms[heavy] / usual_ms:.1f} times as long as the other stages'."
         + " It has no peer to show that the GPU itself is sound."
-        * (not ranks[1:]),
+        * is_alone,
         fix="Move layers from it to the other stages"
-        + (": it also holds the output head and the loss." if is_last else "."),
+        + (": it also holds the output head and the loss." if is_last else ".")
+        + " First check its clocks (nvidia-smi -q -d PERFORMANCE)." * is_alone,
         assumption="with even stages",
     )
     change = (

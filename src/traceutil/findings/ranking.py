@@ -49,7 +49,7 @@ def advise(document: Document, settings: Settings, predictor: Predictor) -> Advi
     findings = []
     for proposal in sorted(proposals, key=lambda each: _place(each, alone_ms, predictor.step_ms)):
         after_ms = alone_ms[proposal.finding.id]
-        fast_after_ms = predictor.fast_host_ms(proposal.change)
+        fast_after_ms = _alone_with_fast_host_ms(proposal, proposals, predictor)
         gain_ms = max(
             predictor.step_ms - after_ms, fast_ms - (fast_after_ms or 0) if fast_ms else 0
         )
@@ -90,6 +90,20 @@ def _alone_ms(proposal: Proposal, proposals: Sequence[Proposal], predictor: Pred
         added_ms = _after_ms(earlier, predictor) - _after_ms([*earlier, proposal], predictor)
         return max(after_ms, predictor.step_ms - added_ms)
     return after_ms
+
+
+def _alone_with_fast_host_ms(
+    proposal: Proposal, proposals: Sequence[Proposal], predictor: Predictor
+) -> float | None:
+    def fast_ms(done: Sequence[Proposal]) -> float:
+        return predictor.fast_host_ms(_change(done)) or 0
+
+    if predictor.declined:
+        return None
+    if earlier := [each for each in proposals if each.finding.id in proposal.follows]:
+        added_ms = fast_ms(earlier) - fast_ms([*earlier, proposal])
+        return max(fast_ms([proposal]), fast_ms([]) - added_ms)
+    return fast_ms([proposal])
 
 
 def _place(proposal: Proposal, after_ms: dict[str, float], step_ms: float) -> tuple[float, ...]:

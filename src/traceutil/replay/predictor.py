@@ -252,7 +252,10 @@ class Predictor:
         of_streams = np.maximum(np.bincount(lane, whole_ns)[lane], kernels_ns + left_out_ns)
         floors = self._host_ns(durations)
         np.maximum.at(floors, events.gpu, of_streams)
-        return self._step_ms(floors)
+        # Ranks that communicate take the same time a step, so the busiest holds them all.
+        is_tied = self._document.points("comm") > 0 and self._document.window.source != "extent"
+        busiest_ms = float((kernels_ns / self._periods[events.gpu]).max()) / 1e6
+        return max(self._step_ms(floors), busiest_ms * is_tied)
 
     def _host_floor_ms(self, change: Change) -> float:
         if len(self.graph.events.gpu):

@@ -5,7 +5,7 @@ from statistics import median
 
 from traceutil.report.tables import Column, Paragraph, Row, Table
 from traceutil.results.document import Document
-from traceutil.results.hosts import HOST_STANDS_OUT, is_host_bound, timed_hosts
+from traceutil.results.hosts import is_host_bound, one_host_stands_out, timed_hosts
 from traceutil.results.wording import figure, per_period
 
 _MOST_ROWS = 64
@@ -60,7 +60,7 @@ def _slow_hosts(document: Document) -> str | None:
         return f"{which} more work than the GPU: rank {worst.rank}'s works {own}."
     others = [gpu.host_work_ms or 0 for gpu in gpus if gpu is not worst]
     gpu_ms = figure(median(gpu.gpu_work_ms or 0 for gpu in gpus))
-    standing = f" Rank {worst.rank}'s stands out." * (most > HOST_STANDS_OUT * median(others))
+    standing = f" Rank {worst.rank}'s stands out." * one_host_stands_out(document)
     span = " to ".join(dict.fromkeys((figure(min(others)), figure(most))))
     return f"Every host has more work than its GPU: {span} ms {period}, against {gpu_ms}.{standing}"
 

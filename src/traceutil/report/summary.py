@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from traceutil.report.hosts import host_verdict, memory_text
-from traceutil.results.document import Document
+from traceutil.results.document import Document, Straggler
 from traceutil.results.wording import blame, counted, figure, job_size, per_period, row_title
 
 _SUSTAINED_SOURCES = {
@@ -151,8 +151,8 @@ def observations(document: Document) -> Iterator[str]:
         share = sum(
             each.percent_of_waiting for each in document.stragglers if each.stage == worst.stage
         )
-        yield f"Stage {worst.stage} has the most work, and causes {share:.0f}% of the waiting."
-    elif worst and document.points("comm.wait") + (worst.reason is not None) * worst.points >= 0.1:
+        yield f"Stage {worst.stage} computes for longest, and causes {share:.0f}% of the waiting."
+    elif worst and _is_telling(worst, document):
         yield f"Rank {worst.rank} {blame(worst, document)}."
     if pipeline := document.pipeline:
         text = f"Pipeline bubble: {pipeline.bubble_points:.1f} points in sends and receives"
@@ -170,6 +170,14 @@ def observations(document: Document) -> Iterator[str]:
     if metrics := document.gpu_metrics:
         shown = (text.format(metrics[name]) for name, text in _METRICS.items() if name in metrics)
         yield f"Sampled: {', '.join(shown)}."
+
+
+def _is_telling(worst: Straggler, document: Document) -> bool:
+    """Its share is of the waiting that could be followed, which may be a small part."""
+    followed, unsplit = document.points("comm.wait"), document.points("comm.unsplit")
+    if worst.reason is None and not document.is_subset:
+        return followed >= max(0.1, unsplit + document.points("comm.bubble"))
+    return followed + (worst.reason is not None) * worst.points >= max(0.1, unsplit / 20)
 
 
 def _overlap(document: Document) -> Iterator[str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from traceutil.results.document import Document, Kernel, Place, Straggler, Where
-from traceutil.results.hosts import is_host_bound
+from traceutil.results.hosts import is_host_bound, one_host_stands_out
 
 _TITLES = {
     "useful": "Useful model FLOPs (MFU)",
@@ -120,7 +120,8 @@ def straggler_reason(straggler: Straggler, document: Document) -> str:
         if largest == "idle.launch_bound" and all(map(is_host_bound, document.gpus)):
             if max(document.gpus, key=lambda gpu: gpu.host_work_ms or 0).rank != straggler.rank:
                 return "its host is slow, as all are"
-            return "its host is the slowest, but all are slow, so fixing it promotes the next"
+            if not one_host_stands_out(document):
+                return "its host is the slowest, but all are slow, so fixing it promotes the next"
         return (
             f"its host is late, and loses {figure(excess[largest])} ms more "
             f"{per_period(document)} to “{row_title(largest)}”"
