@@ -97,14 +97,10 @@ WITH late AS (
     UNION ALL
     SELECT last_gpu_id, 'uneven_data', behind_ns FROM swing
     UNION ALL
-    SELECT last_gpu_id, 'heavy_stage', ns - usual_ns
-    FROM (
-        SELECT last_gpu_id, ns, (
-            SELECT median(other.ns * stretch(other.capture_ns, own.capture_ns)) FROM stage_work other WHERE other.stage != own.stage
-        ) AS usual_ns
-        FROM worst JOIN stage_work own USING (stage) SEMI JOIN (FROM peer WHERE NOT is_other_stage) USING (last_gpu_id)
+    SELECT last_gpu_id, 'heavy_stage', ns - (
+        SELECT median(other.ns * stretch(other.capture_ns, own.capture_ns)) FROM stage_work other WHERE other.stage != own.stage
     )
-    WHERE ns > 1.05 * usual_ns  -- _HEAVY in findings/imbalance.py
+    FROM worst JOIN stage_work own USING (stage) SEMI JOIN (FROM peer WHERE NOT is_other_stage) USING (last_gpu_id)
     UNION ALL
     SELECT last_gpu_id, id, sum((own - theirs) * ns)
     FROM side JOIN ledger_time USING (gpu_id)
