@@ -116,7 +116,10 @@ def _unexplained(document: Document) -> Iterator[Proposal]:
     if worst and worst.reason is None and worst.percent_of_waiting > 50 and worst.stage is None:
         finding = Finding(
             id="straggler.unexplained",
-            title=f"Something makes rank {worst.rank} arrive last",
+            # It may only pass on the delay of a rank that was not traced.
+            title=f"Something makes rank {worst.rank} arrive last"
+            if document.is_subset
+            else f"The other ranks wait for rank {worst.rank}",
             rows=["comm.wait"],
             points=worst.points,
             evidence=f"It {blame(worst, document)}.",
