@@ -1,5 +1,3 @@
-from itertools import count
-
 import pytest
 
 import traceutil
@@ -10,14 +8,11 @@ WRITERS = {"torch": write_kineto, "nsys": write_nsys}
 
 
 @pytest.fixture
-def analyse(tmp_path):
+def analyse(write):
     """Writes a timeline to files and attributes them."""
-    numbers = count()
 
     def run(timeline, profiler="torch", **settings):
-        folder = tmp_path / str(next(numbers))
-        folder.mkdir()
-        return traceutil.attribute(WRITERS[profiler](timeline, folder), **settings)
+        return traceutil.attribute(write(timeline, profiler), **settings)
 
     return run
 

@@ -43,3 +43,13 @@ def codes(result):
 def ms(result, prefix):
     ledger = result.ledger
     return ledger.ms_per_step[(ledger.id + ".").str.startswith(prefix + ".")].sum()
+
+
+def partly_in_embed(placed):
+    """Ten kernels of 1 ms, of which the first `placed` are launched in the range `embed`."""
+    timeline, process = one_gpu()
+    process.range("embed", 0, placed * 10 * US)
+    for index in range(10):
+        launch = ((10 * index + 2) * US, (10 * index + 7) * US)
+        process.kernel(ADD, (index + 1) * MS, (index + 2) * MS, launch=launch)
+    return timeline

@@ -90,11 +90,7 @@ def test_an_optimizers_gemm_is_not_sent_to_a_larger_batch(write):
 
 @pytest.mark.parametrize(("placed", "is_said"), [(2, True), (8, False)])
 def test_a_place_that_holds_the_lesser_part_is_said_to(write, placed, is_said):
-    timeline, process = h.one_gpu()
-    process.range("embed", 0, placed * 10 * US)
-    for index in range(10):
-        launch = ((10 * index + 2) * US, (10 * index + 7) * US)
-        process.kernel(h.ADD, (index + 1) * MS, (index + 2) * MS, launch=launch)
+    timeline = h.partly_in_embed(placed)
     text = " ".join(traceutil.attribute(write(timeline)).render().split())
     assert f"Where: “embed”, {placed}.00 ms" in text
     assert ("most is elsewhere" in text) == is_said

@@ -46,11 +46,7 @@ def test_a_host_in_backward_is_not_said_to_be_in_the_forward_range(write):
     ("placed", "said"), [(3, "in “embed” and elsewhere"), (10, "in “embed” Calls")]
 )
 def test_a_kernel_that_mostly_has_no_place_is_not_put_in_one(write, placed, said):
-    timeline, process = h.one_gpu()
-    process.range("embed", 0, placed * 10 * US)
-    for index in range(10):
-        launch = ((10 * index + 2) * US, (10 * index + 7) * US)
-        process.kernel(h.ADD, (index + 1) * MS, (index + 2) * MS, launch=launch)
+    timeline = h.partly_in_embed(placed)
     assert said in printed("kernels", *write(timeline))
 
 

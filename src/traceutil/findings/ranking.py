@@ -1,7 +1,8 @@
 """Gives each proposal its gain, keeps those that matter, and puts them in the order to do them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -40,16 +41,26 @@ def advise(document: Document, settings: Settings, predictor: Predictor) -> Advi
         )
         if each.finding.points >= _NEGLIGIBLE_POINTS or each.may_be_next
     ]
-    alone_ms = {each.finding.id: _alone_ms(each, proposals, predictor) for each in proposals}
+    as_it_is = partial(_after_ms, predictor=predictor)
+    alone_ms = {
+        each.finding.id: _alone_ms(each, proposals, predictor.step_ms, as_it_is)
+        for each in proposals
+    }
     plan = list(_plan(proposals, alone_ms, document, predictor))
     planned = {step.finding for step in plan}
     least_ms = _WORTHWHILE * predictor.step_ms
+    fast_start_ms = predictor.fast_host_ms(())
+    with_fast_host = partial(_fast_host_ms, predictor=predictor)
     # With a logged time, the host's true speed is known.
-    fast_ms = None if predictor.unprofiled else predictor.fast_host_ms(())
+    fast_ms = None if predictor.unprofiled else fast_start_ms
     findings = []
     for proposal in sorted(proposals, key=lambda each: _place(each, alone_ms, predictor.step_ms)):
         after_ms = alone_ms[proposal.finding.id]
-        fast_after_ms = _alone_with_fast_host_ms(proposal, proposals, predictor)
+        fast_after_ms = (
+            None
+            if fast_start_ms is None
+            else _alone_ms(proposal, proposals, fast_start_ms, with_fast_host)
+        )
         gain_ms = max(
             predictor.step_ms - after_ms, fast_ms - (fast_after_ms or 0) if fast_ms else 0
         )
@@ -83,27 +94,21 @@ def _after_ms(proposals: Sequence[Proposal], predictor: Predictor) -> float:
     return predictor.after_ms(_change(proposals), points / 100 * predictor.step_ms)
 
 
-def _alone_ms(proposal: Proposal, proposals: Sequence[Proposal], predictor: Predictor) -> float:
+def _fast_host_ms(proposals: Sequence[Proposal], predictor: Predictor) -> float:
+    return predictor.fast_host_ms(_change(proposals)) or 0
+
+
+def _alone_ms(
+    proposal: Proposal,
+    proposals: Sequence[Proposal],
+    step_ms: float,
+    after_ms: Callable[[Sequence[Proposal]], float],
+) -> float:
     """It is not credited with what the fixes that it follows would gain anyway."""
-    after_ms = _after_ms([proposal], predictor)
     if earlier := [each for each in proposals if each.finding.id in proposal.follows]:
-        added_ms = _after_ms(earlier, predictor) - _after_ms([*earlier, proposal], predictor)
-        return max(after_ms, predictor.step_ms - added_ms)
-    return after_ms
-
-
-def _alone_with_fast_host_ms(
-    proposal: Proposal, proposals: Sequence[Proposal], predictor: Predictor
-) -> float | None:
-    def fast_ms(done: Sequence[Proposal]) -> float:
-        return predictor.fast_host_ms(_change(done)) or 0
-
-    if predictor.declined:
-        return None
-    if earlier := [each for each in proposals if each.finding.id in proposal.follows]:
-        added_ms = fast_ms(earlier) - fast_ms([*earlier, proposal])
-        return max(fast_ms([proposal]), fast_ms([]) - added_ms)
-    return fast_ms([proposal])
+        added_ms = after_ms(earlier) - after_ms([*earlier, proposal])
+        return max(after_ms([proposal]), step_ms - added_ms)
+    return after_ms([proposal])
 
 
 def _place(proposal: Proposal, after_ms: dict[str, float], step_ms: float) -> tuple[float, ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from graphlib import CycleError
 from statistics import fmean
 
@@ -77,9 +78,8 @@ class Predictor:
     def after_ms(self, change: Change, subtracted_ms: float) -> float:
         """`subtracted_ms` is the ledger's saving, which serves if the replay is declined."""
         if self.declined:
-            # A floor that passes the step as it is traced is too high by as much.
-            floor, excess = self._floor_ms(change), max(0, self._floor_ms(()) - self.step_ms)
-            floor = max(min(self.step_ms, floor), floor - excess)
+            floor = self._floor_ms(change)
+            floor = max(min(self.step_ms, floor), floor - self._floor_excess_ms)
             return max(self.step_ms - subtracted_ms, floor, self._least_ms, self._loader_ms(change))
         return self._predicted_ms(change)
 
@@ -256,6 +256,11 @@ class Predictor:
         is_tied = self._document.points("comm") > 0 and self._document.window.source != "extent"
         busiest_ms = float((kernels_ns / self._periods[events.gpu]).max()) / 1e6
         return max(self._step_ms(floors), busiest_ms * is_tied)
+
+    @cached_property
+    def _floor_excess_ms(self) -> float:
+        """A floor that passes the step as it is traced is too high by as much."""
+        return max(0, self._floor_ms(()) - self.step_ms)
 
     def _host_floor_ms(self, change: Change) -> float:
         if len(self.graph.events.gpu):
