@@ -1,22 +1,36 @@
 -- Processes whose GPUs compute one at a time, as when device_map spreads a model over them.
--- Makes: taking_turns
--- Needs: rank/slices, rank/threads, lib/owners
+-- Makes: gpu_turn
+-- Needs: rank/slices, rank/threads, lib/gaps, lib/owners, lib/time
 
--- One row for each such process.
-CREATE TABLE taking_turns AS
+-- One row for each turn in such a process. It lasts from the end of the other GPUs' kernels to the next row.
+CREATE TABLE gpu_turn AS
 WITH several AS (
     SELECT process_id FROM used_gpu WHERE NOT is_stray GROUP BY ALL HAVING count(*) > 1
-), added AS (
+), added AS MATERIALIZED (
     -- What each kernel adds to the time in which its GPU, and any of its process's, computes.
-    SELECT process_id, gpu_id,
+    SELECT process_id, gpu_id, step, start_ns, max(end_ns) OVER of_process AS free_ns,
+        lag(gpu_id) OVER of_process IS DISTINCT FROM gpu_id AS opens,
         greatest(end_ns - greatest(start_ns, max(end_ns) OVER of_gpu), 0) AS own_ns,
-        greatest(end_ns - greatest(start_ns, max(end_ns) OVER of_process), 0) AS any_ns
+        greatest(end_ns - greatest(start_ns, free_ns), 0) AS any_ns
     FROM slice SEMI JOIN several USING (process_id)
-    WHERE step IS NOT NULL AND is_compute(owner)
+    WHERE is_compute(owner)
     WINDOW of_gpu AS (PARTITION BY gpu_id ORDER BY start_ns ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING),
-        of_process AS (PARTITION BY process_id ORDER BY start_ns ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+        of_process AS (PARTITION BY process_id ORDER BY start_ns, gpu_id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+), taking AS (
+    SELECT process_id
+    FROM (
+        SELECT process_id, gpu_id, sum(own_ns) AS own_ns, sum(any_ns) AS any_ns, count_if(opens) AS turns,
+            count(*) AS kernels
+        FROM added
+        WHERE step IS NOT NULL
+        GROUP BY ALL
+    )
+    GROUP BY process_id
+    HAVING sum(own_ns) - sum(any_ns) < least(0.1 * sum(own_ns), (sum(own_ns) - max(own_ns)) / 2)
+        -- Replicas that one slow host feeds kernel by kernel do not overlap either, but none waits for another.
+        AND (sum(turns) < sum(kernels) / 10 OR sum(any_ns) > sum(turns) * long_gap_ns())
 )
-SELECT process_id, count(*) AS gpus
-FROM (SELECT process_id, gpu_id, sum(own_ns) AS own_ns, sum(any_ns) AS any_ns FROM added GROUP BY ALL)
-GROUP BY process_id
-HAVING sum(any_ns) > 0.9 * sum(own_ns) AND max(own_ns) < 0.9 * sum(own_ns);
+SELECT process_id, coalesce(free_ns, before_everything()) AS start_ns, arg_max(gpu_id, (added.start_ns, gpu_id)) AS gpu_id
+FROM added SEMI JOIN taking USING (process_id)
+WHERE opens
+GROUP BY 1, 2;

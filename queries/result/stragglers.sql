@@ -104,7 +104,7 @@ WITH late AS (
     UNION ALL
     SELECT last_gpu_id, id, sum((own - theirs) * ns)
     FROM side JOIN ledger_time USING (gpu_id)
-    WHERE id LIKE 'idle.%' OR id LIKE 'copy.%'
+    WHERE id LIKE 'idle.%' AND id != 'idle.other_gpu' OR id LIKE 'copy.%'
     GROUP BY ALL
 ), explained AS (
     SELECT last_gpu_id, map_from_entries(list((id, ns / 1e6) ORDER BY ns DESC)) AS excess_ms,

@@ -1,7 +1,7 @@
 -- What was left out, moved or guessed on each GPU.
 -- Makes: gpu_warning, file_warning
 -- Needs: rank/clock, rank/drift, rank/durations, rank/lost_launches, rank/slices
--- Needs: rank/steps/early_stop, rank/steps/warnings, rank/threads, rank/turns, store/schema
+-- Needs: rank/steps/early_stop, rank/steps/warnings, rank/threads, store/schema
 -- Needs: lib/keys, lib/words
 
 -- One row a warning about a GPU.
@@ -15,13 +15,6 @@ SELECT gpu_id, 'gpu_records_stop',
 FROM early_stop JOIN used_gpu USING (process_id) JOIN process USING (process_id)
 -- A capture that ends with a few kernels in flight is not worth a warning.
 WHERE NOT truncated AND unseen_share > 0.02
-
-UNION ALL
-SELECT gpu_id, 'gpus_take_turns', format(
-    'One process''s {} GPUs compute in turn, as under device_map. Each idles while the others work, whatever cause '
-    || 'the idle rows name for that time. Use data parallelism, or a pipeline with microbatches.', gpus
-)
-FROM taking_turns JOIN used_gpu USING (process_id)
 
 UNION ALL
 SELECT gpu_id, 'clock_offset', format(

@@ -1,5 +1,7 @@
 """Small timelines whose answers can be worked out on paper."""
 
+import json
+
 from fixtures.timeline import Timeline
 
 US = 1_000
@@ -34,6 +36,13 @@ def marked_steps(durations_ms, name="step {}", first=0):
         prompt(process, GEMM, start + MS, end)
         start = end
     return timeline, process
+
+
+def edited(path, change):
+    trace = json.loads(path.read_text())
+    change(trace, [event for event in trace["traceEvents"] if "device" in event.get("args", {})])
+    path.write_text(json.dumps(trace))
+    return path
 
 
 def codes(result):

@@ -1,24 +1,15 @@
 """How many GPUs a job has, and what joins them."""
 
-import json
-
 import pytest
 
 import traceutil
 from fixtures.timeline import H100, Gpu
 from fixtures.training import training_run
-from tests.analysis.helpers import GEMM, MS, codes, one_gpu, prompt
+from tests.analysis.helpers import GEMM, MS, codes, edited, one_gpu, prompt
 from tests.helpers import messages
 
 MI300X = Gpu("AMD Instinct MI300X", (9, 4), 304, 192 * 2**30)
 A100_PCIE = Gpu("NVIDIA A100 80GB PCIe", (8, 0), 108, 80 * 2**30)
-
-
-def edited(path, change):
-    trace = json.loads(path.read_text())
-    change(trace, [event for event in trace["traceEvents"] if "device" in event.get("args", {})])
-    path.write_text(json.dumps(trace))
-    return path
 
 
 @pytest.mark.parametrize(
@@ -60,7 +51,7 @@ def test_a_process_with_two_gpus(write, second_start_ms, take_turns):
     [subset] = messages(result.to_dict(), "rank_subset")
     assert "2 of 6 GPUs" in subset
     assert "give --gpus 2" in subset
-    assert ("gpus_take_turns" in codes(result)) == take_turns
+    assert (result.points("idle.other_gpu") > 0) == take_turns
 
 
 def test_a_gpu_to_which_a_rank_only_copies_is_none_of_the_jobs(write):

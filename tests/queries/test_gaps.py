@@ -22,6 +22,7 @@ def test_a_gap_is_the_hosts_until_the_next_launch_returns(con):
             'other'::step_phase AS phase, 0 AS thread, 0 AS operator_range_id
         FROM slice
     """)
+    con.execute("CREATE TABLE gpu_turn (process_id BIGINT, start_ns BIGINT, gpu_id BIGINT)")
     run(con, "rank/gaps")
     assert rows(con, "SELECT start_ns, late_until_ns, end_ns, activity_id FROM gap") == [
         (200_000, 290_000, 300_000, 3),

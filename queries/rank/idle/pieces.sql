@@ -92,6 +92,8 @@ WITH main_context AS (
             END AS cause,
             false AS is_inferred
         FROM gap LEFT JOIN blind_gap USING (gap_id)
+        UNION ALL BY NAME
+        SELECT gap_id, idle_from_ns AS start_ns, gap.start_ns AS end_ns, 'other_gpu' AS cause, true AS is_inferred FROM gap
     ) part
     JOIN (SELECT gap_id, gpu_id FROM gap) USING (gap_id)
     WHERE end_ns > start_ns

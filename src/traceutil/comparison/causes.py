@@ -13,15 +13,29 @@ from traceutil.results.wording import figure, row_title
 _TITLES = {"idle": "Idle time", "idle.data_loading": "Data loading"}
 # If a leaf's change is this many times its parent's, time was relabelled more than changed.
 _RELABELLED = 3
+_SAME_POINTS = 5  # the wait for a turn depends on the number of GPUs, and little else
 
 
 def find_causes(before: Document, after: Document, rows: Sequence[RowChange]) -> list[Cause]:
     """They sum to the whole change. Those that go its way come first, largest first."""
+    echoes = [row for row in rows if row.id == "idle.other_gpu" and _share_holds(row)]
     causes = [*kernel_causes(before, after)]
     for parent in ("idle", "comm", "copy"):
-        causes += _of_rows(parent, [row for row in rows if is_under(row.id, parent)], before, after)
+        leaves = [row for row in rows if is_under(row.id, parent) and row not in echoes]
+        causes += _of_rows(parent, leaves, before, after)
     is_slower = after.period_ms > before.period_ms
-    return sorted(causes, key=lambda c: ((c.delta_ms > 0) != is_slower, -abs(c.delta_ms), c.id))
+    causes.sort(key=lambda c: ((c.delta_ms > 0) != is_slower, -abs(c.delta_ms), c.id))
+    return [*causes, *map(_echo, echoes)]
+
+
+def _share_holds(row: RowChange) -> bool:
+    return abs(row.delta_points) < _SAME_POINTS
+
+
+def _echo(row: RowChange) -> Cause:
+    reason = "the GPUs take turns, so each waits through the others' changes too"
+    explanation = f"{times(row.before_ms, row.after_ms)}: {reason}."
+    return Cause(row.id, "Waiting for a turn", row.delta_ms, explanation)
 
 
 def _of_rows(

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from traceutil.findings.evidence import duration, waiting_caused
 from traceutil.findings.gpu_work import compute_ms, compute_ms_beside, copy_ms, excess_points
 from traceutil.findings.proposal import Proposal, subtracting
-from traceutil.replay.changes import EvenData, Scale
+from traceutil.replay.changes import EndTurns, EvenData, Scale
 from traceutil.results.document import Document, Finding, Gpu, Straggler, is_under
 from traceutil.results.wording import blame, figure, per_period
 from traceutil.settings.declared import Settings
@@ -34,6 +34,25 @@ def proposals(document: Document, settings: Settings) -> Iterator[Proposal]:
     yield from _unexplained(document)
     yield from list(_heavy_stage(document)) or _uneven_work(document)
     yield from _bubble(document, settings)
+    yield from _turns(document)
+
+
+def _turns(document: Document) -> Iterator[Proposal]:
+    row = "idle.other_gpu"
+    if not (points := document.points(row)):
+        return
+    finding = Finding(
+        id=row,
+        title="The GPUs take turns",
+        rows=[row],
+        points=points,
+        evidence="One process computes on one of its GPUs at a time, as under device_map. The mean "
+        f"GPU waits {duration(points, document)} for its turn.",
+        fix="Give each GPU a process and a part of the batch: DDP if the model fits on one, and "
+        "else FSDP. Or run the parts as a pipeline, with microbatches.",
+        assumption="if all work at once, with no cost in communication",
+    )
+    yield Proposal(finding, (EndTurns(),), is_bound=True)
 
 
 def _waiting_rows(document: Document) -> list[str]:

@@ -55,6 +55,11 @@ class DropSyncs:
 
 
 @dataclass(frozen=True)
+class EndTurns:
+    """Has GPUs that take turns work at once."""
+
+
+@dataclass(frozen=True)
 class Subtract:
     """A saving for which the graph has no edge."""
 
@@ -62,7 +67,7 @@ class Subtract:
     is_gpu_work: bool = False  # a loader's, which the graph holds only as the wait for it
 
 
-Effect = Scale | ScaleHost | Balance | EvenData | ScaleGaps | DropSyncs | Subtract
+Effect = Scale | ScaleHost | Balance | EvenData | ScaleGaps | DropSyncs | EndTurns | Subtract
 Change = tuple[Effect, ...]
 
 

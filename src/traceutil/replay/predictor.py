@@ -9,7 +9,7 @@ from statistics import fmean
 
 import numpy as np
 
-from traceutil.replay.changes import Change, Changer, Scale, ScaleHost, Subtract
+from traceutil.replay.changes import Change, Changer, EndTurns, Scale, ScaleHost, Subtract
 from traceutil.replay.graph import LOADER, ORDINARY, Floats, Graph
 from traceutil.replay.left_out import LeftOut
 from traceutil.replay.loader import background_wait_points, loader_floor_ms, loader_work_ms
@@ -53,7 +53,8 @@ class Predictor:
     def __init__(self, graph: Graph, document: Document, logged_ms: float | None) -> None:
         self.graph = graph
         self.step_ms = document.period_ms
-        self.declined = graph.fault
+        self._turn_share = 1 - document.points("idle.other_gpu") / 100
+        self.declined = "a process's GPUs take turns" if self._turn_share < 1 else graph.fault
         self.error_percent: float | None = None
         self.unprofiled: Unprofiled | None = None
         self._document = document
@@ -77,6 +78,8 @@ class Predictor:
 
     def after_ms(self, change: Change, subtracted_ms: float) -> float:
         """`subtracted_ms` is the ledger's saving, which serves if the replay is declined."""
+        if self._turn_share < 1:
+            return self._in_turns_ms(change, subtracted_ms)
         if self.declined:
             floor = self._floor_ms(change)
             floor = max(min(self.step_ms, floor), floor - self._floor_excess_ms)
@@ -130,6 +133,11 @@ class Predictor:
         return bool(
             (before.host_ns != after.host_ns).any() or (before.work_ns != after.work_ns).any()
         )
+
+    def _in_turns_ms(self, change: Change, subtracted_ms: float) -> float:
+        """While GPUs take turns, what one saves shortens the others' wait too."""
+        saved_ms = subtracted_ms if EndTurns() in change else subtracted_ms / self._turn_share
+        return max(self.step_ms - saved_ms, min(self.step_ms, self._host_floor_ms(change)))
 
     def _calibrate(self) -> None:
         """Loops the steps, unless the trace is not yet steady and one pass fits it better."""
@@ -263,10 +271,12 @@ class Predictor:
         return max(0, self._floor_ms(()) - self.step_ms)
 
     def _host_floor_ms(self, change: Change) -> float:
-        if len(self.graph.events.gpu):
+        # Of GPUs that take turns, each one's graph holds the host's work for all as its own.
+        if len(self.graph.events.gpu) and self._turn_share == 1:
             return self._step_ms(self._host_ns(self._changer.durations(self._base + change)))
         hosts = [gpu.host_work_ms or 0 for gpu in self._document.gpus]
-        return 0 if any(isinstance(each, ScaleHost) for each in change) else fmean(hosts)
+        is_relieved = any(isinstance(each, ScaleHost | EndTurns) for each in change)
+        return 0 if is_relieved else fmean(hosts)
 
     def _host_ns(self, durations: Durations) -> Floats:
         return np.bincount(self.graph.events.gpu, durations.host_ns).astype(float)

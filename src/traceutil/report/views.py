@@ -83,6 +83,8 @@ def _idle(document: Document) -> Table:
     rows = []
     for leaf in families(document.ledger).get("idle", []):
         rows.append(Row([row_title(leaf.id), f"{leaf.points:.1f}", "", "", ""], "bold"))
+        if leaf.id == "idle.other_gpu":
+            continue  # what the host did then is in the rows of the GPU whose turn it was
         for each in [each for each in document.idle if each.id == leaf.id][:_MOST_EVIDENCE]:
             if each.points >= 0.05:
                 step = "" if each.longest_step is None else f" step {each.longest_step}"

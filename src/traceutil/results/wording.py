@@ -33,6 +33,7 @@ _TITLES = {
     "copy.peer": "between devices",
     "copy.memset": "memset",
     "idle": "Idle",
+    "idle.other_gpu": "another GPU has the turn",
     "idle.data_loading": "waiting for data",
     "idle.checkpoint": "saving a checkpoint",
     "idle.compile": "compiling or loading kernels",
