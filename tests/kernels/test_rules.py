@@ -259,6 +259,36 @@ void deep_ep::elastic::barrier_impl<8>(int)
 ncclDevKernel_Generic_4(Args)
 mscclKernel_Sum_float_LL_false
 rccl_main_kernel
+# comm_exposed reduce_scatter
+void reducescatter_on_stream_kernel<float, (rdxn_ops)5>(int)
+# comm_exposed all_reduce
+void rdxn_on_stream_kernel<float, (rdxn_ops)5>(int)
+# comm_exposed all_gather
+void fcollect_on_stream_kernel<float>(int)
+# comm_exposed broadcast
+void broadcast_on_stream_kernel<float>(int)
+# comm_exposed barrier
+void sync_on_stream_kernel_threadgroup<(threadgroup_t)2>(int)
+# comm_exposed send_recv
+nvshmemi_proxy_rma_signal_entrypoint_blocking(void*)
+void push_pull_halos_1d_kernel<int4, true, false, false>(int)
+# tensor_core attention
+parallel_nsa_bwd_kernel_dkv
+fused_chunk_fwd_kernel
+chunk_gla_fwd_A_kernel_intra_sub_inter
+# other_matmul attention
+chunk_gla_fwd_A_kernel_intra_sub_intra
+# memory_bound reduction
+chunk_hgrn_fwd_kernel_h
+chunk_fwd_kernel_h_reduction
+# tensor_core gemm int8
+_scaled_int8_mm_kernel
+# tensor_core gemm
+_row_scaled_reduction_mm_kernel
+# other_matmul gemm
+void fbgemm_gpu::jagged_dense_bmm_kernel<64, 8, 8, 4, 4, long, float>(int)
+# memory_bound optimizer
+void kPreconditionOptimizer32bit2State<float, 0, 4096, 8>(float*)
 # other_compute unclassified
 my_kernel
 fused_linear_kernel
