@@ -40,6 +40,8 @@ WITH kernel AS MATERIALIZED (
         ON kernel.process_id = described.process_id AND kernel.thread = described.thread
         AND described.start_ns <= kernel.launch_ns
     WHERE launch_ns - described.end_ns < 2000000 AND collective IS DISTINCT FROM 'wait'
+    -- A call on a communicator of one rank launches nothing, and is no part of the next kernel.
+    QUALIFY coalesce(group_name = arg_max(group_name, range_ns) OVER (PARTITION BY activity_id), true)
     UNION ALL BY NAME
     SELECT activity_id, before_everything() AS range_ns, told.*, collective_kind(collective) AS kind
     FROM kernel JOIN told USING (message_id)

@@ -182,6 +182,18 @@ def test_ranks_that_were_captured_minutes_apart_get_a_warning(tmp_path):
     assert result.render().startswith("runs (2 files)")
 
 
+def test_a_call_that_launches_nothing_adds_no_bytes_to_the_next(analyse):
+    timeline, processes = job(2)
+    for start in STARTS:
+        for each in processes:
+            alone = Message("all_reduce", Group(1 + each.rank, (each.rank,)), 1000, 1000)
+            each.call("cudaGetDevice", start - 50 * US, start - 40 * US, message=alone)
+        message = Message("all_reduce", Group(0, (0, 1)), 4_000_000, 4_000_000)
+        meet(processes, [start] * 2, start + MS, message)
+    [line] = analyse(timeline, "nsys", num_steps=len(STARTS)).to_dict()["collectives"]
+    assert (line["group_size"], line["bytes_per_step"]) == (2, 8e6)
+
+
 @pytest.mark.parametrize("seen", [4, 2])
 def test_a_groups_size_when_nsys_missed_its_making(analyse, seen):
     timeline, processes = job(4)

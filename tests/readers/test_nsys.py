@@ -87,7 +87,8 @@ def test_emit_nvtx_labels_are_taken_apart(store):
     assert found == list(expected.values())
 
 
-def test_nccl_payloads_give_ranks_and_messages(store):
+@pytest.mark.parametrize("size_key", ["Message size [bytes]", "Bytes"])
+def test_nccl_payloads_give_ranks_and_messages(store, size_key):
     def nccl(name, start, pid=10, **payload):
         payload = {"NCCL communicator ID": 2**64 - 1} | payload
         return nvtx_row(name, start, start + 10, pid, jsonText=json.dumps(payload))
@@ -103,7 +104,7 @@ def test_nccl_payloads_give_ranks_and_messages(store):
         NVTX_EVENTS=[
             nccl("ncclCommInitRankConfig", 1, 10, **{"No. of ranks": 8, "Rank": 5}),
             nccl("ncclCommInitRankConfig", 1, 20, **{"No. of ranks": 8, "Rank": 4}),
-            nccl("ncclSend", 500, **{"Message size [bytes]": 64, "Peer rank": 1}),
+            nccl("ncclSend", 500, **{size_key: 64, "Peer rank": 1}),
             nccl("ncclSend", 2500),
             nccl("ncclRecv", 2600),
         ],

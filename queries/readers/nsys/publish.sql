@@ -87,7 +87,8 @@ CREATE TEMP TABLE staged_message AS
 SELECT
     name AS collective,
     payload,
-    try_cast(payload ->> 'Message size [bytes]' AS BIGINT) AS payload_bytes,
+    -- NCCL 2.22 has the shorter name for sends, receives and broadcasts.
+    try_cast(coalesce(payload ->> 'Message size [bytes]', payload ->> 'Bytes') AS BIGINT) AS payload_bytes,
     payload ->> 'NCCL communicator ID' AS group_name,
     size AS group_size,
     try_cast(payload ->> 'Peer rank' AS INTEGER) AS peer,
