@@ -60,12 +60,22 @@ def test_streams_descriptors_and_a_fatal_signal_pass_through(profiler, tmp_path)
 
 def test_the_job_runs_though_nsys_does_not(tmp_path):
     broken = tmp_path / "nsys"
-    broken.write_text("#!/bin/sh\necho 'unrecognised option' >&2\nexit 1\n")
+    said = "unrecognised option\n\nusage: nsys profile\nTry 'nsys profile --help'."
+    broken.write_text(f'#!/bin/sh\necho "{said}" >&2\nexit 1\n')
     broken.chmod(0o755)
     job = ["sh", "-c", "echo trained; exit 4"]
     run = record(tmp_path / "traces", job, "--profiler=nsys", f"--nsys={broken}")
     assert (run.returncode, run.stdout) == (4, "trained\n")
     assert warnings(run) == ["nsys did not start (unrecognised option), so the job ran without it."]
+
+
+def test_a_script_whose_interpreter_is_gone_gets_one_error(tmp_path, profiler):
+    script = tmp_path / "train.sh"
+    script.write_text("#!/no/python\n")
+    script.chmod(0o755)
+    run = record(tmp_path / "traces", [str(script)], profiler)
+    assert run.returncode != 0
+    assert run.stderr.startswith("error: ")
 
 
 def test_a_torch_that_is_too_old_is_left_alone(tmp_path):

@@ -1,6 +1,7 @@
 """Runs the job under `nsys profile`, which writes one report for this machine."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -91,6 +92,8 @@ def _kept(draft: Path, mailbox: Mailbox) -> Path | None:
 
 
 def _last_line(log: Path) -> str:
+    """Other than the advice that follows the refusal of a flag."""
     with suppress(OSError, IndexError):
-        return log.read_text(errors="replace").strip().splitlines()[-1].strip()[:200].rstrip(".")
+        said = re.split("^(?:usage: |Try ')", log.read_text(errors="replace"), flags=re.M)[0]
+        return said.strip().splitlines()[-1].strip()[:200].rstrip(".")
     return "no message"

@@ -14,7 +14,10 @@ def main(replies: int, streams: list[int], command: list[str]) -> None:
     for standard, number in enumerate(streams):
         os.dup2(number, standard)
         os.close(number)
-    job = subprocess.Popen(command, close_fds=False, process_group=0)
+    try:
+        job = subprocess.Popen(command, close_fds=False, process_group=0)
+    except OSError:
+        return  # with no reply, the job is tried without nsys, which reports why it cannot start
     os.write(replies, f"{job.pid}\n".encode())
     os.write(replies, f"{job.wait()}\n".encode())
 
