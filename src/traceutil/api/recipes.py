@@ -31,15 +31,22 @@ def recipe_result(
         check_destination(output, paths)
     with run_recipe(find_nsys(nsys), name, paths, arguments) as result:
         empty = [] if result.tables else [f"No data: {name} ran, and found nothing to report."]
-        yield RecipeResult(_chosen(result.tables, table), [*result.notes, *empty])
+        yield RecipeResult(_chosen(result.tables, table), [*result.notes, *empty], paths)
 
 
-def add_to_store(store: Path, name: str, result: RecipeResult) -> list[str]:
-    """Returns the tables' names there."""
+def add_to_store(store: Path, name: str, result: RecipeResult) -> tuple[list[str], list[str]]:
+    """Returns the tables' names there, and the warnings."""
     tables = {f"recipe_{name.lower()}_{key}": path for key, path in result.tables.items()}
-    if tables:
-        add_tables(store, tables)
-    return list(tables)
+    if not tables:
+        return [], []
+    # A report's export has the same name up to its suffix.
+    stored = {Path(trace).stem for trace in add_tables(store, tables)}
+    others = [report.name for report in result.reports if report.stem not in stored]
+    warning = (
+        f"The store was made from no trace named like {', '.join(others)}, so the recipe's "
+        "tables may be of another run than its views."
+    )
+    return list(tables), [warning] if others else []
 
 
 @contextmanager

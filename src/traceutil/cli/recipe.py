@@ -49,7 +49,9 @@ def recipe(
     with recipe_result(name, reports, context.meta[_PASSED_ON], nsys, table, output) as result:
         warn(*result.notes)
         if store:
-            emit(f"{added}\n" for added in add_to_store(store, name, result))
+            tables, warnings = add_to_store(store, name, result)
+            warn(*warnings)
+            emit(f"{table}\n" for table in tables)
             return
         with report_of(result, max_rows) as report:
             show(report, output_format, output)

@@ -27,6 +27,7 @@ _NOTE = re.compile(r"^WARNING: *(.+)|^INFO: *(.*(?:no data|does not contain).*)"
 class RecipeResult:
     tables: dict[str, Path]  # Parquet files by name; none if the recipe found no data
     notes: list[str]  # its warnings, and the reports in which it found nothing
+    reports: Sequence[Path]
 
 
 def find_reports(inputs: Sequence[str]) -> list[Path]:
@@ -75,7 +76,7 @@ def run_recipe(
         tables = _tables(folder / "output")
         if not tables and any(path.is_file() for path in (folder / "output").rglob("*")):
             raise InputError(f"The recipe {name} writes no tables. Run `nsys recipe` directly.")
-        yield RecipeResult(tables, _messages(_NOTE, log))
+        yield RecipeResult(tables, _messages(_NOTE, log), reports)
 
 
 def _check_request(name: str, arguments: Sequence[str]) -> None:

@@ -23,7 +23,7 @@ from traceutil.run.inputs import in_batches, weigh_files, weight_of
 from traceutil.run.reading import ReadProblems, read_sources
 from traceutil.settings.request import Request
 from traceutil.settings.run_options import RunOptions
-from traceutil.store.file import write_store
+from traceutil.store.file import added_tables, tables_in, write_store
 from traceutil.system import progress
 from traceutil.system.files import check_destination, scratch_folder
 
@@ -51,12 +51,19 @@ def ingest(traces: Inputs, destination: Path, options: RunOptions) -> list[Notic
     found = discover(traces)
     check_destination(destination, found.paths)
     sources = weigh_files(found.paths)
+    recipes = added_tables(destination) if destination.is_file() else []
 
     def fill(con: sql.Connection) -> list[Notice]:
         problems = read_sources(con, sources, options)
         notes = _notes(found, problems)
         progress.report("Writing")
         write_store(con, destination, [*problems.unreadable_before, *problems.unreadable])
+        if lost := sorted(set(recipes) - {table.name for table in tables_in(con)}):
+            message = (
+                f"The store that this replaces also held {', '.join(lost)}. "
+                "`traceutil recipe --store` adds such tables again."
+            )
+            notes.append(Notice("recipes_dropped", message))
         return [*notes, *sql.fetch(con, "store/read_warnings", Notice)]
 
     weight = weight_of(sources)

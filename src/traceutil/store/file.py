@@ -8,7 +8,7 @@ import glob
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -96,13 +96,23 @@ def read_store(con: sql.Connection, path: Path, position: int, strict: bool) -> 
     return unreadable
 
 
-def add_tables(store: Path, files: Mapping[str, Path]) -> None:
-    """Adds Parquet files to a store as tables named recipe_*, in place of any of those names."""
+def added_tables(path: Path) -> list[str]:
+    """Those of `add_tables`. There are none if the file is no store."""
+    with scratch_folder() as folder, suppress(_RefusalError), _sealed(path, folder) as sealed:
+        return _extra_tables(sealed, "stored")
+    return []
+
+
+def add_tables(store: Path, files: Mapping[str, Path]) -> list[str]:
+    """Adds Parquet files to a store as tables named recipe_*, in place of any of those names.
+
+    Returns the file names of the store's traces.
+    """
     for name in files:
         if not _EXTRA_TABLE.fullmatch(name):
             raise InputError(f"A store cannot hold a table named {name!r}. Use recipe_NAME.")
 
-    def fill(con: sql.Connection) -> None:
+    def fill(con: sql.Connection) -> list[str]:
         tables.create_tables(con)
         unreadable = read_store(con, store, 0, strict=False)
         for name, file in files.items():
@@ -112,9 +122,10 @@ def add_tables(store: Path, files: Mapping[str, Path]) -> None:
             except (duckdb.IOException, duckdb.InvalidInputException) as error:
                 raise InputError(f"Cannot read {file} as Parquet: {error}") from None
         write_store(con, store, unreadable)
+        return [name for (name,) in sql.run(con, "store/sources").fetchall()]
 
-    with filled_database(whole_machine(None), 0, fill):
-        pass
+    with filled_database(whole_machine(None), 0, fill) as (_, traces):
+        return traces
 
 
 class _RefusalError(Exception):
