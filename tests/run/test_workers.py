@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from fixtures.kineto import write_kineto
+from fixtures.pipeline import pipeline_run
 from fixtures.training import training_run
 from fixtures.transformer import Model
 from tests.helpers import STRAGGLER, assert_same, messages, traceutil, write_job
@@ -45,6 +46,15 @@ def test_batches_give_the_result_of_one_database(job, in_one_batch, two_batches,
     result = attribute(job, jobs=jobs).to_dict()
     assert result["stragglers"][0]["rank"] == STRAGGLER
     assert_same(result, in_one_batch)
+
+
+def test_stages_in_batches_of_their_own_meet_as_in_one(tmp_path, monkeypatch):
+    """Each batch numbers its kernels from the start, so a send and its receive may share one."""
+    paths = write_kineto(pipeline_run("1f1b", stages=3, microbatches=4).timeline, tmp_path)
+    together = attribute(paths).to_dict()
+    monkeypatch.setattr(run_inputs, "BATCH_WEIGHT", 1)
+    assert together["replay"]["declined"] is None
+    assert_same(attribute(paths, jobs=1).to_dict(), together)
 
 
 def test_a_database_on_disk_gives_the_same_result(job, in_one_batch, monkeypatch):

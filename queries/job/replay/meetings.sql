@@ -19,7 +19,7 @@ WITH own AS MATERIALIZED (
     WINDOW channel AS (PARTITION BY gpu_id, peer_id, group_id, direction)
 ), in_order AS (
     SELECT own.gpu_id, own.peer_id, own.activity_id, own.end_ns, own.direction,
-        xor(hash(own.gpu_id, own.activity_id), hash(other.gpu_id, other.activity_id)) AS meeting_id,
+        if(own.gpu_id < other.gpu_id, hash(own.gpu_id, own.activity_id), hash(other.gpu_id, other.activity_id)) AS meeting_id,
         -- The two end together, which gives the offset between their clocks.
         median(own.end_ns - other.end_ns) OVER (PARTITION BY own.gpu_id, own.peer_id)::BIGINT AS offset_ns,
         greatest(own.start_ns, other.start_ns + offset_ns) AS arrival_ns,
