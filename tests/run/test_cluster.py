@@ -5,6 +5,7 @@ import signal
 import socket
 import sys
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -91,6 +92,20 @@ def test_a_worker_killed_in_mid_batch_changes_nothing(client, address, job, tmp_
     assert_same(result, attribute(job, jobs=1).to_dict())
 
 
+@pytest.mark.parametrize(
+    ("other", "fault"), [("rank1.json", "another file"), ("no", "cannot read")]
+)
+def test_a_worker_with_a_disk_of_its_own_is_refused(
+    address, job, tmp_path, monkeypatch, other, fault
+):
+    def as_on_the_worker(batch):
+        return replace(batch, sources=[replace(batch.sources[0], path=tmp_path / other)])
+
+    monkeypatch.setattr(cluster, "_portable", as_on_the_worker)
+    with pytest.raises(InputError, match=fault):
+        attribute(job[0], scheduler=address)
+
+
 def test_a_workers_refusal_reaches_the_user(address, job, tmp_path):
     (tmp_path / "empty.json").touch()
     with pytest.raises(InputError, match="the file is empty"):
@@ -101,7 +116,11 @@ def test_a_workers_refusal_reaches_the_user(address, job, tmp_path):
 def test_workers_of_another_version_are_refused(address, job, monkeypatch, joins_late):
     if joins_late:
         monkeypatch.setattr(cluster, "_check_workers", lambda _: None)
-    other = type("Other", (), {"of_code": staticmethod(lambda: "another release")})
+    other = type(
+        "Other",
+        (),
+        {"of_code": staticmethod(lambda: "another release"), "of_samples": staticmethod(str)},
+    )
     monkeypatch.setattr(cluster, "fingerprint", other)
     with pytest.raises(InputError, match="different version"):
         attribute(job, scheduler=address)

@@ -4,8 +4,9 @@ import time
 import warnings
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -37,7 +38,7 @@ def summarise_on_cluster(
         limits = ResourceLimits(max(1, min(*cores, sum(cores) // len(batches))), memory_limit)
         waiting = {}
         for index, batch in enumerate(batches):
-            arguments = (fingerprint.of_code(), _portable(batch), limits)
+            arguments = (fingerprint.of_code(), _contents(batch), _portable(batch), limits)
             future = client.submit(_summarise_if_same, *arguments, pure=False)
             future.add_done_callback(finished.put)
             waiting[future.key] = index, future
@@ -78,13 +79,25 @@ def _check_workers(client: Any) -> None:
             raise InputError(f"Worker {worker} has a different version. {_SAME_INSTALL}")
 
 
-def _summarise_if_same(code: str, batch: Batch, limits: ResourceLimits) -> Summary:
+def _summarise_if_same(
+    code: str, contents: list[str | None], batch: Batch, limits: ResourceLimits
+) -> Summary:
     if code != fingerprint.of_code():
         raise InputError(f"A worker has a different version. {_SAME_INSTALL}")
-    for source in batch.sources:
-        if source.format and not source.path.exists():
-            raise InputError(f"A worker cannot see {source.path}. Use storage that all share.")
+    for source, wanted, found in zip(batch.sources, contents, _contents(batch), strict=True):
+        if found != wanted:
+            fault = "sees another file as" if found else "cannot read"
+            raise InputError(f"A worker {fault} {source.path}. Use storage that all share.")
     return summarise(batch, limits)
+
+
+def _contents(batch: Batch) -> list[str | None]:
+    def content(path: Path) -> str | None:
+        with suppress(OSError):
+            return fingerprint.of_samples(path)
+        return None
+
+    return [content(source.path) for source in batch.sources]
 
 
 def _portable(batch: Batch) -> Batch:

@@ -31,13 +31,17 @@ def of_large_file(path: Path) -> str | None:
     status = path.stat()
     if abs(time.time() - status.st_mtime) < _SETTLE_SECONDS:
         return None
-    samples = []
+    return digest(status.st_ino, status.st_mtime_ns, status.st_ctime_ns, of_samples(path))
+
+
+def of_samples(path: Path) -> str:
+    """Its size and parts of its content, which a copy on another machine shares."""
+    size, samples = path.stat().st_size, []
     with path.open("rb") as file:
         for number in range(_SAMPLES):
-            file.seek(max(0, status.st_size - _SAMPLE_BYTES) * number // (_SAMPLES - 1))
+            file.seek(max(0, size - _SAMPLE_BYTES) * number // (_SAMPLES - 1))
             samples.append(file.read(_SAMPLE_BYTES))
-    identity = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    return digest(identity, _of_bytes(b"".join(samples)))
+    return digest(size, _of_bytes(b"".join(samples)))
 
 
 def _of_bytes(data: bytes) -> str:
