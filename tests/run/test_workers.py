@@ -220,10 +220,22 @@ def test_the_users_limit_does_not():
         pass
 
 
-def test_a_store_that_does_not_fit_on_the_disk_is_not_left_there(job, tmp_path):
-    def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+def limit_files():
+    resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
 
+
+def test_no_rank_is_left_out_for_want_of_room(tmp_path):
+    small, _ = write_kineto(
+        training_run(ranks=2, steps=1, model=Model(layers=1)).timeline, tmp_path / "a"
+    )
+    _, large = write_kineto(training_run(ranks=2, steps=8).timeline, tmp_path / "b")
+    assert small.stat().st_size < 300_000 < large.stat().st_size
+    run = traceutil("attribute", small, large, preexec_fn=limit_files)
+    assert run.returncode == 2
+    assert "folder is full" in run.stderr
+
+
+def test_a_store_that_does_not_fit_on_the_disk_is_not_left_there(job, tmp_path):
     run = traceutil("ingest", job[0], "-o", tmp_path / "run.duckdb", preexec_fn=limit_files)
     assert run.returncode == 2
     assert "folder is full" in run.stderr

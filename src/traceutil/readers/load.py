@@ -21,8 +21,10 @@ def load(con: sql.Connection, path: Path, position: int, options: RunOptions) ->
     except InputError as error:
         raise InputError(f"{shown_path(path)}: {foreign_reason(path) or error}") from None
     except OSError as error:
+        if sql.is_disk_full(error):
+            raise  # no fault of this file, so no reason to go on without it
         if error.filename == str(path):
             advice = "Check the path and its permissions"
         else:
-            advice = "Check the file, and that the temporary folder (TMPDIR) has room"
+            advice = "Check the file, and the temporary folder (TMPDIR)"
         raise InputError(f"{shown_path(path)}: {error.strerror or error}. {advice}.") from None

@@ -1,5 +1,6 @@
 """Finds Nsight Systems' command line and exports reports with it."""
 
+import errno
 import os
 import re
 import shutil
@@ -39,6 +40,7 @@ _TABLES = (
     "DIAGNOSTIC_EVENT",
 )
 _EVENTS_LEFT_OUT = "old program version"  # in a warning with which nsys can still exit 0
+_CANNOT_WRITE = re.compile("Error writing bytes|disk is full|No space left")
 _TOO_NEW = re.compile(f"newer than your current|created with a newer|{_EVENTS_LEFT_OUT}")
 _VERSION = re.compile(r"(?:Report|version) (20\d\d)[@.](\d+)")
 _EXPORT_ELSEWHERE = "run `nsys export --type sqlite REPORT` where it was captured"
@@ -91,6 +93,8 @@ def exported(report: Path, nsys: Path) -> Iterator[Path]:
         status, output = run_nsys([*command, *_options(nsys), str(source)], folder)
         # A failed export can leave a valid but nearly empty file.
         if status or not target.exists() or _EVENTS_LEFT_OUT in output:
+            if _CANNOT_WRITE.search(output):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             raise _failure(report, nsys, output)
         yield target
 
