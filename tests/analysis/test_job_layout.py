@@ -5,7 +5,7 @@ import pytest
 import traceutil
 from fixtures.timeline import H100, Gpu
 from fixtures.training import training_run
-from tests.analysis.helpers import GEMM, MS, codes, edited, one_gpu, prompt
+from tests.analysis.helpers import GEMM, MS, edited, one_gpu, prompt
 from tests.helpers import messages
 
 MI300X = Gpu("AMD Instinct MI300X", (9, 4), 304, 192 * 2**30)

@@ -14,6 +14,7 @@ import pytest
 import traceutil
 from fixtures.kineto import write_kineto
 from tests.analysis import helpers as h
+from tests.helpers import write_job
 
 HOSTILE = "=cmd|[bold]x</td><b>`a`\x1b[31m\u202e'; DROP TABLE label; --"
 
@@ -150,6 +151,21 @@ def test_unusable_input_gets_exit_2_and_its_cause(trace, arguments, cause):
     assert "Traceback" not in done.stderr
     assert trace.read_bytes() == before
     assert list(trace.parent.iterdir()) == [trace]
+
+
+@pytest.mark.parametrize("command", ["attribute", "ingest", "export"])
+def test_a_forgotten_output_name_costs_no_trace(tmp_path, command):
+    paths = write_job(tmp_path, ranks=3)
+    before = paths[0].read_bytes()
+    done = run(command, "-o", *paths)
+    assert (done.returncode, paths[0].read_bytes()) == (2, before)
+    assert "is a trace" in done.stderr
+
+
+def test_an_exported_timeline_is_replaced_and_never_read(trace, tmp_path):
+    timeline = tmp_path / "owners.json"
+    assert [run("export", trace, "-o", timeline).returncode for _ in range(2)] == [0, 0]
+    assert "for a viewer" in " ".join(run("attribute", timeline).stderr.split())
 
 
 def test_help_loads_nothing_heavy():

@@ -9,11 +9,11 @@ import duckdb
 from traceutil.db import sql
 from traceutil.errors import InputError
 from traceutil.explore.recipe import recipe_report
+from traceutil.readers.discover import check_output_file
 from traceutil.readers.nsys.program import find_nsys
 from traceutil.readers.nsys_recipe import RecipeResult, find_reports, run_recipe
 from traceutil.report.formats import Report
 from traceutil.store.file import add_tables
-from traceutil.system.files import check_destination
 
 
 @contextmanager
@@ -28,7 +28,7 @@ def recipe_result(
     """With only `table`, if that is given."""
     paths = find_reports(reports)
     if output:
-        check_destination(output, paths)
+        check_output_file(output, paths)
     with run_recipe(find_nsys(nsys), name, paths, arguments) as result:
         empty = [] if result.tables else [f"No data: {name} ran, and found nothing to report."]
         yield RecipeResult(_chosen(result.tables, table), [*result.notes, *empty], paths)

@@ -12,14 +12,13 @@ from traceutil.api.attribution import Attribution
 from traceutil.api.comparison import Comparison
 from traceutil.api.prediction import Prediction
 from traceutil.comparison.compare import Compared
-from traceutil.readers.discover import discover
+from traceutil.readers.discover import check_output_file, discover
 from traceutil.replay import targets
 from traceutil.results.document import Document
 from traceutil.results.prediction import Answer
 from traceutil.run import pipeline
 from traceutil.run.sides import DiffSide, compare_sources
 from traceutil.settings.request import Request
-from traceutil.system.files import check_destination
 
 File = str | os.PathLike[str]
 Traces = File | Sequence[File]
@@ -96,7 +95,7 @@ def compare(
     second = DiffSide("AFTER", _as_side(after), shared.overridden_by(after_config))
     if output:
         inputs = [*first.input_files(), *second.input_files(), *shared.input_files()]
-        check_destination(output, inputs)
+        check_output_file(output, inputs)
     return compare_sources(first, second, request.options)
 
 
@@ -104,7 +103,7 @@ def check_output(output: Path | None, traces: Traces, request: Request) -> None:
     """Refuses a bad destination before the long work begins."""
     if output:
         inputs = [*discover(_as_list(traces)).paths, *request.settings.input_files()]
-        check_destination(output, inputs)
+        check_output_file(output, inputs)
 
 
 def _as_side(side: Traces | Attribution) -> Document | list[File]:

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from traceutil.errors import InputError
 from traceutil.readers.foreign import foreign_reason
 from traceutil.readers.forms import one_form_each
 from traceutil.readers.registry import STORE, Format, format_of
+from traceutil.system.files import check_destination
 from traceutil.system.text import shown_path
 
 # A file with such a name is meant to be a trace, so its being unreadable is worth reporting.
@@ -38,6 +39,17 @@ def discover(inputs: Sequence[str | os.PathLike[str]]) -> Discovery:
         raise InputError("No trace was given. Name a file, a folder or a glob.")
     paths = _without_repeats(sorted(kinds, key=_natural_order), skipped)
     return Discovery(one_form_each(paths, kinds, skipped), skipped)
+
+
+def check_output_file(destination: Path, inputs: Iterable[Path], *, is_store: bool = False) -> None:
+    """Spares any trace too: `-o traces/*`, with the name forgotten, would take the first."""
+    check_destination(destination, inputs)
+    kind = _kind_or_none(destination) if destination.is_file() else None
+    if kind and not (is_store and kind == STORE):
+        raise InputError(
+            f"{destination} is a {'store' if kind == STORE else 'trace'}, and is never "
+            "overwritten by this command. Give -o another name."
+        )
 
 
 def _expand(given: str, skipped: list[str]) -> dict[Path, Format | None]:

@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from traceutil.errors import InputError
+from traceutil.readers.chrome.sniff import EXPORT_SIGN
 from traceutil.readers.unwrap import read_blocks
 
 _XPROF = (
@@ -20,10 +21,12 @@ _RESULT = (
     "it is a result that traceutil saved, and holds no events. Give the trace itself: only "
     "`traceutil diff` takes a result, and by its file's name."
 )
+_EXPORT = "it is a timeline that `traceutil export` wrote for a viewer. Give the trace itself."
 ARCHIVE = "it is an archive. Unpack it and give the folder."
 ARCHIVE_SIGN = rb"(?s)\A(PK\x03\x04|.{257}ustar)"
 _SIGNS = {
     _RESULT: rb'\A\s*\{\s*"schema_version":\s*\d+,\s*"traces":',
+    _EXPORT: EXPORT_SIGN,
     _PARQUET: rb"\APAR1",
     _ROCPROF: rb'"rocprofiler-sdk-tool"|"CPU H[IS][PA] API"|CREATE TABLE[^(]{1,40}rocpd_'
     rb'|\A[^\n]*("Agent_Id"|KernelName"?,"?gpu-id)',

@@ -15,7 +15,7 @@ from traceutil.db import sql
 from traceutil.db.resources import filled_database, whole_machine
 from traceutil.errors import InputError
 from traceutil.flops.model.count import model_flops, with_model_defaults
-from traceutil.readers.discover import Discovery, discover
+from traceutil.readers.discover import Discovery, check_output_file, discover
 from traceutil.results.document import Document, Notice
 from traceutil.results.prediction import Answer
 from traceutil.run.batch import Batch, Summary, load_batch, merge, rank_settings, summary_weight
@@ -25,7 +25,7 @@ from traceutil.settings.request import Request
 from traceutil.settings.run_options import RunOptions
 from traceutil.store.file import added_tables, tables_in, write_store
 from traceutil.system import progress
-from traceutil.system.files import check_destination, scratch_folder
+from traceutil.system.files import scratch_folder
 
 Inputs = Sequence[str | os.PathLike[str]]
 
@@ -49,7 +49,7 @@ def _measured(traces: Inputs, request: Request, wanted: Wanted) -> Measured:
 def ingest(traces: Inputs, destination: Path, options: RunOptions) -> list[Notice]:
     """Writes a store, and returns the warnings."""
     found = discover(traces)
-    check_destination(destination, found.paths)
+    check_output_file(destination, found.paths, is_store=True)
     sources = weigh_files(found.paths)
     recipes = added_tables(destination) if destination.is_file() else []
 
