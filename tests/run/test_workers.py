@@ -50,7 +50,7 @@ def test_batches_give_the_result_of_one_database(job, in_one_batch, two_batches,
 
 def test_stages_in_batches_of_their_own_meet_as_in_one(tmp_path, monkeypatch):
     """Each batch numbers its kernels from the start, so a send and its receive may share one."""
-    paths = write_kineto(pipeline_run("1f1b", stages=3, microbatches=4).timeline, tmp_path)
+    paths = write_kineto(pipeline_run("interleaved", stages=2, microbatches=4).timeline, tmp_path)
     together = attribute(paths).to_dict()
     monkeypatch.setattr(run_inputs, "BATCH_WEIGHT", 1)
     assert together["replay"]["declined"] is None
