@@ -1,25 +1,13 @@
 -- Restates each kernel's time in the reference precision, and its FLOPs as time at the peak.
 -- Makes: kernel_work
--- Needs: job/gpus, job/rates, summary/kernels, lib/keys
+-- Needs: job/rates, job/recomputation, summary/kernels, lib/keys
 
 -- One row for each of kernel_time.
 CREATE TABLE kernel_work AS
-WITH pass AS (
-    SELECT gpu_id, sum(flops) FILTER (training_phase = 'forward') AS forward,
-        sum(flops - repeated_flops) FILTER (training_phase = 'backward') AS backward
-    FROM kernel_time SEMI JOIN (FROM gpu WHERE compiles_backward AND steps IS NOT NULL) USING (gpu_id)
-    WHERE ledger_row = 'matmul' AND kind = 'gemm' AND NOT is_tail
-    GROUP BY ALL
-    HAVING bool_and(flops IS NOT NULL OR training_phase NOT IN ('forward', 'other'))
-), unexplained AS (
-    -- A GEMM's gradients cost twice its own FLOPs. A compiled backward does not mark what it repeats.
-    SELECT gpu_id, 'backward' AS training_phase, 'gemm' AS kind, 1 - 2 * forward / backward AS repeated_share
-    FROM pass
-    WHERE backward > 2.1 * forward AND forward > 0
-), typed AS NOT MATERIALIZED (
+WITH typed AS NOT MATERIALIZED (
     SELECT * REPLACE (repeated_flops + coalesce(repeated_share, 0) * (flops - repeated_flops) AS repeated_flops),
         ledger_row = 'matmul' AS is_matmul
-    FROM kernel_time LEFT JOIN unexplained USING (gpu_id, training_phase, kind)
+    FROM kernel_time LEFT JOIN unmarked_recomputation USING (gpu_id, training_phase, kind)
 ), named AS (
     SELECT gpu_id, owner, precision, longest_ns, CASE WHEN is_matmul THEN
         peaks[if(precision = 'fp32' AND owner = 'other_matmul', 'vector', precision)]

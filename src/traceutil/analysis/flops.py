@@ -215,8 +215,8 @@ def _shape_warnings(shapes: _Shapes) -> Iterator[Notice]:
     if share := shapes.unexplained_backward:
         yield Notice(
             "recompute_inferred",
-            f"The compiled backward pass runs {2 / (1 - share):.1f} times the forward's GEMM "
-            "FLOPs, and gradients explain twice. The rest is counted as recomputation.",
+            f"Gradients do not explain {share:.0%} of the compiled backward pass's GEMM FLOPs. "
+            "Those are counted as recomputation.",
         )
     if kinds := shapes.overestimated_kinds:
         yield Notice(
