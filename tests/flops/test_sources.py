@@ -177,12 +177,36 @@ def test_a_flag_that_may_not_do_what_was_meant_gets_a_note(name, flags, note):
         ("LlavaForSequenceClassification", "LlamaForCausalLM", False),
         ("LlavaForConditionalGeneration", "LlamaModel", True),
         ("LlavaLlamaModel", "LlamaModel", True),
+        ("LlavaModel", "LlamaForCausalLM", False),
+        ("LlavaForRewardModel", "LlamaForCausalLM", False),
     ],
 )
 def test_the_outer_class_decides_the_head(config, outer, inner, has_head):
     text = {**LLAMA_3_8B, "architectures": [inner]}
     flops = count(config({"model_type": "llava", "architectures": [outer], "text_config": text}))
     assert flops.per_token == LLAMA_3_8B_AT_8K - 6 * 4096 * 128256 * (not has_head)
+
+
+def test_a_decoder_that_is_made_bidirectional_scores_every_pair(config):
+    flops = count(config({**LLAMA_3_8B, "is_causal": False}))
+    assert flops.per_token == LLAMA_3_8B_AT_8K + 6 * 32 * 4096 * 8192
+
+
+def test_a_tie_that_only_the_outer_config_states(config):
+    text = {**LLAMA_3_8B, "tie_word_embeddings": False}
+    untied, tied = (
+        count(
+            config({"model_type": "llava", "tie_word_embeddings": tie, "text_config": text}),
+            convention="6n",
+        )
+        for tie in (False, True)
+    )
+    assert untied.per_token - tied.per_token == 6 * 4096 * 128256
+
+
+def test_cross_attention_is_refused(config):
+    with pytest.raises(InputError, match="add_cross_attention"):
+        count(config({**LLAMA_3_8B, "add_cross_attention": True}))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -289,6 +313,12 @@ def test_a_deepseek_v3_log(log):
         mtp_num_layers=1,
     )
     assert count(path, 4096).per_token == 259_992_059_904
+
+
+def test_a_switch_stays_off_whatever_follows_on_its_line(log):
+    clean = count(log(swiglu=False)).per_token
+    assert count(log(swiglu="False [repeated 7x across cluster]")).per_token == clean
+    assert clean == LLAMA_3_8B_AT_8K - 6 * 32 * 4096 * 14336
 
 
 def test_a_logs_window(log):

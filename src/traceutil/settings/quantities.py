@@ -129,6 +129,7 @@ def parse_steps(value: object, name: str) -> tuple[int | None, int | None]:
 
 
 def _split_lengths(text: str, name: str) -> list[str]:
+    text = text.strip().removeprefix("[").removesuffix("]")
     for word in text.split():
         if re.fullmatch(_GROUPED, word.strip(",")):
             raise InputError(

@@ -11,23 +11,25 @@ from traceutil.flops.model.config import Config
 from traceutil.flops.model.experts import with_usual_experts
 from traceutil.flops.model.families import FAMILIES, Family, Windows
 
-_HEADLESS_TASKS = ("Classification", "QuestionAnswering", "MultipleChoice")
+_HEADLESS_TASKS = ("Classification", "QuestionAnswering", "MultipleChoice", "RewardModel")
+_TASKS_WITH_HEAD = re.compile("CausalLM|ConditionalGeneration|LMHead|^$")
 _ATTENTION_TYPES = ("full_attention", "sliding_attention")
 
 
 def from_config(values: Mapping[str, object], name: str) -> Architecture:
-    nested = values.get("text_config")
+    nested, outer_type = values.get("text_config"), values.get("model_type")
     notes = []
     if nested or "vision_config" in values:
         notes.append("Only the language model is counted: with images, this is a lower bound.")
     if isinstance(nested, dict):
         tied = {key: values[key] for key in ["tie_word_embeddings"] if key in values}
         # The head belongs to the whole model, whatever class its text model had alone.
-        task = {key: values[key] for key in ["architectures"] if values.get(key)}
-        values = {"model_type": f"{values.get('model_type')}_text", **tied, **nested, **task}
+        outer = {key: values[key] for key in ["architectures", *tied] if values.get(key)}
+        values = {"model_type": f"{outer_type}_text", **tied, **nested, **outer}
     family = _family(values.get("model_type"), name)
     config = Config(name, values, {**family.defaults, **(family.nested_defaults if nested else {})})
 
+    config.refuse("add_cross_attention")
     if not family.sizes_by_layer:
         config.refuse("per_layer_config")
     model = _outline(config, family)
@@ -36,7 +38,10 @@ def from_config(values: Mapping[str, object], name: str) -> Architecture:
     if family.latent:
         model = _with_latent_attention(model, config)
     model = family.stack(model, config) if family.stack else _with_windows(model, config, family)
-    model = _with_patches(model, config) if family.image else _with_head(model, config, family)
+    if family.image:
+        model = _with_patches(model, config)
+    else:
+        model = _with_head(model, config, family, outer_type)
 
     if config.defaulted:
         used = ", ".join(f"{key} = {value}" for key, value in config.defaulted.items())
@@ -64,7 +69,8 @@ def _outline(config: Config, family: Family) -> Architecture:
     else:
         ffn = config.size(family.ffn_key) if family.ffn_key else 0
     # Gemma 4 may unmask only its images.
-    causal = family.causal and config.get("use_bidirectional_attention") in (None, False, "vision")
+    is_unmasked = config.get("use_bidirectional_attention") not in (None, False, "vision")
+    causal = family.causal and not is_unmasked and config.get("is_causal") is not False
     return Architecture(
         name=config.name,
         layers=len(layer_numbers(_layer_count(config))),
@@ -95,8 +101,9 @@ def _with_windows(model: Architecture, config: Config, family: Family) -> Archit
     if is_off or family.windows is Windows.NONE or not config.optional("sliding_window"):
         return model
     by_rule = (i for i in range(model.layers) if _has_window(i, config, family.windows))
-    # Without a causal mask, the file gives the width of both sides together.
-    reach = config.size("sliding_window") // (1 if model.causal else 2)
+    # Gemma's bidirectional files give the width of both sides together.
+    is_one_side = model.causal or config.get("is_causal") is False
+    reach = config.size("sliding_window") // (1 if is_one_side else 2)
     return replace(
         model, sliding_window=reach, windowed=frozenset(by_rule if listed is None else listed)
     )
@@ -146,21 +153,26 @@ def _with_patches(model: Architecture, config: Config) -> Architecture:
     )
 
 
-def _is_bare(task: str, config: Config) -> bool:
+def _is_bare(task: str, *model_types: object) -> bool:
     """As Qwen2Model. Others' own classes, such as LlavaLlamaModel, may have a head."""
-    family = re.sub("[-_]", "", str(config.get("model_type")))
-    return task.lower() in (f"{family}model", f"{family.removesuffix('text')}model")
+    name, *types = (re.sub("[-_]", "", str(each).lower()) for each in (task, *model_types))
+    return any(name in (f"{each}model", f"{each.removesuffix('text')}model") for each in types)
 
 
-def _with_head(model: Architecture, config: Config, family: Family) -> Architecture:
+def _with_head(
+    model: Architecture, config: Config, family: Family, outer_type: object
+) -> Architecture:
     task = next(map(str, config.items("architectures")), "")
     is_bare_encoder = not family.causal and task.endswith("Model") and "LMHead" not in task
-    is_headless = is_bare_encoder or _is_bare(task, config) or task.endswith(_HEADLESS_TASKS)
+    is_bare = is_bare_encoder or _is_bare(task, config.get("model_type"), outer_type)
+    is_headless = is_bare or task.endswith(_HEADLESS_TASKS)
     notes = []
     if is_headless:
         notes.append(f"{task} has no head over the vocabulary; --output-dim counts one.")
     elif not family.causal:
         notes.append("The masked-LM head counts on every token; --output-dim 0 leaves it out.")
+    elif not _TASKS_WITH_HEAD.search(task):
+        notes.append(f"{task} is taken to have a head; --output-dim 0 leaves it out.")
     tied = config.get("tie_word_embeddings")
     return replace(
         model,

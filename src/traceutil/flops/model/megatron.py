@@ -13,6 +13,7 @@ from traceutil.settings.quantities import parse_count, parse_count_or_zero
 
 # A launcher may put a rank or a time before each line.
 _ARGUMENT = re.compile(r"(?<!\S)([a-z]\w*) \.{3,} (.*)")
+_SWITCH = re.compile("False|None|True")  # which another rank's output may follow on its line
 _PADDED_VOCAB = re.compile(r"padded vocab \(size: \d+\) with \d+ dummy tokens \(new size: (\d+)\)")
 _SCHEDULE = "step_batch_size_schedule"
 _UNSET = ("None", "False", "0", "0.0", "[]", "")
@@ -49,7 +50,10 @@ class MegatronLog:
     def parse(cls, text: str, name: str) -> Self:
         """Reads the first listing: a log that spans restarts repeats it."""
         listing, end, _ = text.partition("end of arguments")
-        arguments = {key: value.strip() for key, value in _ARGUMENT.findall(listing)}
+        arguments = {
+            key: switch[0] if (switch := _SWITCH.match(value)) else value.strip()
+            for key, value in _ARGUMENT.findall(listing)
+        }
         if not arguments:
             raise InputError(
                 f"{name} is neither a Hugging Face config.json nor a Megatron log that lists its "

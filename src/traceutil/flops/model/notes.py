@@ -1,6 +1,7 @@
 """Says what a count estimates, assumes or leaves out."""
 
 from collections.abc import Iterator
+from statistics import fmean
 
 from traceutil.flops.model.architecture import Architecture
 from traceutil.flops.model.terms import active_parameters
@@ -76,6 +77,9 @@ def _run_notes(model: Architecture, settings: Settings) -> Iterator[str]:
             f"give --mtp-layers {model.optional_mtp_layers}."
         )
     if settings.doc_lengths:
-        yield "The exact count's scores are an estimate from the document lengths given."
+        yield (
+            "The exact count's scores are an estimate from the document lengths given, "
+            f"which average {fmean(settings.doc_lengths):,.0f} tokens."
+        )
     if settings.lora_rank and not settings.lora_targets:
         yield "Adapters are taken to be on every matrix of every layer (see --lora-targets)."
