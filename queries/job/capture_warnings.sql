@@ -1,6 +1,6 @@
 -- Which captures were left out, and where the choice among them is in doubt.
 -- Makes: capture_warning
--- Needs: job/gpus, summary/gpus, summary/steps
+-- Needs: job/gpus, summary/gpus, summary/steps, lib/time
 
 -- One row a warning.
 CREATE TABLE capture_warning AS
@@ -35,4 +35,4 @@ SELECT 'captures_apart', format(
     || 'or steps, and what is said of waiting and blame does not hold.',
     parse_filename(arg_max(path, first_ns)), (max(first_ns) - min(last_ns)) / 1e9, parse_filename(arg_min(path, last_ns))
 )
-FROM capture WHERE left_out IS NULL HAVING max(first_ns) - min(last_ns) > 10e9;
+FROM capture WHERE left_out IS NULL HAVING max(first_ns) - min(last_ns) > captures_apart_ns();

@@ -1,6 +1,6 @@
 -- The GPUs of the job: one capture of each rank, with its window.
 -- Makes: capture, gpu
--- Needs: summary/gpus, summary/steps, lib/keys
+-- Needs: summary/gpus, summary/steps, lib/keys, lib/time
 
 -- One row a process. `left_out` is 'duplicate_rank' or 'other_job' unless it is of the latest run.
 CREATE TABLE capture AS
@@ -36,7 +36,7 @@ SELECT process_id, path, rank, first_ns, last_ns, world_size IS NOT DISTINCT FRO
     WHEN input = newest_input THEN NULL
     WHEN world_size != newest_world_size THEN 'other_job'
     -- Ranks of one job run at the same time, but their hosts' clocks may be minutes apart.
-    WHEN age_ns > if(rank IS NULL, 10e9, 3600e9) THEN 'other_job'
+    WHEN age_ns > if(rank IS NULL, captures_apart_ns(), 3600e9) THEN 'other_job'
     -- It ran beside captures that have been superseded.
     WHEN age_ns > 0 AND first_ns < max(last_ns) FILTER (is_repeat AND age_ns > 0) OVER () THEN 'other_job'
 END AS left_out

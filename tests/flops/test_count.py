@@ -58,6 +58,7 @@ def test_a_vit_from_its_dimensions():
         ({"sliding_window": 500}, 64),
         ({"sliding_window": 32, "sliding_layers": 1}, (28 + 3 * 64) / 4),
         ({"doc_lengths": "32 96"}, 40),
+        ({"doc_lengths": "[32, 96]"}, 40),
         ({"doc_lengths": "32 96", "causal": False}, 80),
         ({"doc_lengths": "32 96", "sliding_window": 32}, (512 + 2560) / 128),
         ({"doc_lengths": "160"}, (8192 + 512) / 160),

@@ -1,7 +1,7 @@
 -- What was done to the markers, and where they may not be whole steps.
 -- Makes: marker_warning
 -- Needs: rank/steps/evaluation, rank/steps/markers, rank/steps/merged, rank/steps/split
--- Needs: rank/steps/updates, rank/steps/warmup, rank/threads, store/schema, lib/words
+-- Needs: rank/steps/updates, rank/steps/warmup, rank/threads, store/schema, lib/time, lib/words
 -- Parameters: $num_steps, $selects, $step_pattern, $use_steps
 
 -- One row a warning about a process.
@@ -45,7 +45,7 @@ GROUP BY process_id
 HAVING CASE count(*)
     -- The profiler's own markers leave no time between them.
     WHEN 1 THEN max(updates) = 1 AND NOT min(text) ^@ 'ProfilerStep#'
-    WHEN 2 THEN max((end_ns - own_end_ns) / nullif(end_ns - start_ns, 0)) > 0.05 AND NOT $selects
+    WHEN 2 THEN bool_or(is_much_between(end_ns - own_end_ns, end_ns - start_ns)) AND NOT $selects
 END
 
 UNION ALL

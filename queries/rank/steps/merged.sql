@@ -1,7 +1,7 @@
 -- Checks markers against the work: merges those that are parts of a step, and sets aside those that
 -- do not train. A cycle is the markers that start between two updates.
 -- Makes: checked_marker, marker_rhythm, merged_step
--- Needs: rank/steps/markers, rank/steps/updates, lib/progress
+-- Needs: rank/steps/markers, rank/steps/updates, lib/progress, lib/time
 -- Parameters: $use_steps, $step_pattern
 
 -- One row a marker, up to the next. `stray` says why it is no part of a step.
@@ -97,5 +97,7 @@ FROM merged
 WINDOW whole AS (PARTITION BY process_id)
 -- With much time between markers, the last one's end is not its step's end.
 QUALIFY NOT is_last OR problem IS NOT NULL OR count(*) FILTER (problem IS NULL) OVER whole < 3
-    OR quantile_disc(end_ns - own_end_ns, 0.5) FILTER (NOT is_last) OVER whole
-        <= 0.05 * median(end_ns - start_ns) FILTER (NOT is_last) OVER whole;
+    OR NOT is_much_between(
+        quantile_disc(end_ns - own_end_ns, 0.5) FILTER (NOT is_last) OVER whole,
+        median(end_ns - start_ns) FILTER (NOT is_last) OVER whole
+    );

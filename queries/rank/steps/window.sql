@@ -3,7 +3,7 @@
 -- Needs: rank/steps/screened, lib/time
 -- Parameters: $late_gpus, $late_until, $numbered_from, $held_up, $first, $stop, $selects
 
--- One row for each GPU that began to record well before another of its job, or is held up by one. See job/late_starts.
+-- One row for each GPU that began to record well before another of its job, or is held up by one. See job/window_corrections.
 CREATE TABLE common_start AS
 SELECT unnest($late_gpus::BIGINT[]) AS gpu_id, unnest($late_until::BIGINT[]) AS all_recording_ns,
     unnest($numbered_from::BIGINT[]) AS numbered_from_ns, unnest($held_up::BIGINT[][]) AS held_up_ns;

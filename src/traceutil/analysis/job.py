@@ -18,7 +18,7 @@ from traceutil.analysis.gpus import JobGpus, find_gpus
 from traceutil.analysis.graph import GRAPH_FILES, load_graph
 from traceutil.analysis.hints import capture_hints
 from traceutil.analysis.predictions import logged_of, pipeline_of
-from traceutil.analysis.rank import LateStart, plan
+from traceutil.analysis.rank import WindowCorrection, plan
 from traceutil.analysis.recorded import completed
 from traceutil.analysis.warnings import job_warnings
 from traceutil.analysis.whatif import Question
@@ -46,7 +46,7 @@ class _Metric(Struct):
 
 
 _ESSENTIALS = (
-    *("job/recorded", "job/seen", "job/late_starts", "job/shape_totals", "job/share_totals"),
+    *("job/recorded", "job/seen", "job/window_corrections", "job/shape_totals", "job/share_totals"),
     *("result/window", "result/ledger", "result/gpus", "result/kernels", "result/warnings"),
 )
 _DETAILS = (
@@ -79,11 +79,11 @@ class Measured:
     settings: Settings  # with what the traces say of them
 
 
-class LateStartError(Exception):
-    """Some ranks must be analysed again, with a window that begins later."""
+class WindowCorrectionError(Exception):
+    """Some ranks must be analysed again, over fewer steps."""
 
-    def __init__(self, starts: list[LateStart]) -> None:
-        self.starts = starts
+    def __init__(self, found: list[WindowCorrection]) -> None:
+        self.found = found
 
 
 def analyse_job(
@@ -92,20 +92,20 @@ def analyse_job(
     model: ModelFlops | None,
     notes: Sequence[doc.Notice],
     wanted: Wanted,
-    late: Sequence[LateStart],
+    corrections: Sequence[WindowCorrection],
 ) -> Measured:
     """Starts from the summary tables if they are there. `notes` are about the inputs as a whole."""
     goals = [*_ESSENTIALS, *_DETAILS * wanted.details, *_REPLAY * wanted.replays, *wanted.files]
-    build = plan(con, settings, goals, late)
+    build = plan(con, settings, goals, corrections)
     is_logged_given = bool(settings.logged_step_ms)
     with build.working_ahead():
         known = completed(build, settings, model)
         settings, model, notes = known.settings, known.model, [*notes, *known.notes]
         job = find_gpus(build, settings)
         _bind_layout(build, settings, job)
-        starts = build.fetch("job/late_starts", LateStart)
-        if starts and not late and settings.window == "steps":
-            raise LateStartError(starts)
+        found = build.fetch("job/window_corrections", WindowCorrection)
+        if found and not corrections and settings.window == "steps":
+            raise WindowCorrectionError(found)
         try:
             count = place_flops(build, settings, job, model)
         except InputError as error:

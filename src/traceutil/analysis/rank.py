@@ -20,7 +20,7 @@ _SORT_SIZE = 256  # see rank/slices.sql; larger parts measure slower
 
 
 @dataclass(frozen=True)
-class LateStart:
+class WindowCorrection:
     """When a GPU's partners began to record or held it up, which only the whole job shows."""
 
     gpu_id: int
@@ -31,7 +31,10 @@ class LateStart:
 
 
 def plan(
-    con: sql.Connection, settings: Settings, goals: Iterable[str], late: Sequence[LateStart] = ()
+    con: sql.Connection,
+    settings: Settings,
+    goals: Iterable[str],
+    corrections: Sequence[WindowCorrection] = (),
 ) -> Build:
     """A build that can make the ranks' tables from a store's, where its goals need them."""
     first, stop = settings.steps or (None, None)
@@ -45,10 +48,10 @@ def plan(
         "selects": settings.steps is not None,
         "first": first,
         "stop": stop,
-        "late_gpus": [each.gpu_id for each in late],
-        "late_until": [each.all_recording_ns for each in late],
-        "numbered_from": [each.numbered_from_ns for each in late],
-        "held_up": [list(each.held_up_ns) for each in late],
+        "late_gpus": [each.gpu_id for each in corrections],
+        "late_until": [each.all_recording_ns for each in corrections],
+        "numbered_from": [each.numbered_from_ns for each in corrections],
+        "held_up": [list(each.held_up_ns) for each in corrections],
         "library_packages": [*sys.stdlib_module_names, "torch", "functorch", "triton"],
         "samples": TIMELINE_SAMPLES,
         "sort_size": _SORT_SIZE,
@@ -58,8 +61,10 @@ def plan(
     return Build(con, goals, parameters, fillers)
 
 
-def analyse_ranks(con: sql.Connection, settings: Settings, late: Sequence[LateStart] = ()) -> None:
+def analyse_ranks(
+    con: sql.Connection, settings: Settings, corrections: Sequence[WindowCorrection] = ()
+) -> None:
     """Turns the store's tables into SUMMARY_TABLES, for every process in it."""
-    build = plan(con, settings, SUMMARY_FILES, late)
+    build = plan(con, settings, SUMMARY_FILES, corrections)
     with build.working_ahead():
         build.make()

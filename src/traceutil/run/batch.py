@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from traceutil.analysis.rank import SUMMARY_TABLES, LateStart, analyse_ranks
+from traceutil.analysis.rank import SUMMARY_TABLES, WindowCorrection, analyse_ranks
 from traceutil.db import sql
 from traceutil.db.resources import ResourceLimits, filled_database
 from traceutil.run import cache, fingerprint
@@ -31,14 +31,16 @@ class Batch:
     sources: Sequence[InputFile]
     settings: Settings  # see rank_settings
     options: RunOptions
-    late: Sequence[LateStart] = ()
+    corrections: Sequence[WindowCorrection] = ()
 
     def part(self, sources: Sequence[InputFile]) -> "Batch":
         """For a run of its files. It names no other's GPU, so its cached summary stays valid."""
         last = sources[-1]
         stop = last.position + (last.format.positions if last.format else 1)
-        late = [each for each in self.late if sources[0].position <= each.position < stop]
-        return Batch(sources, self.settings, self.options, late)
+        corrections = [
+            each for each in self.corrections if sources[0].position <= each.position < stop
+        ]
+        return Batch(sources, self.settings, self.options, corrections)
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ def analyse_batch(con: sql.Connection, batch: Batch) -> ReadProblems:
     problems = read_sources(con, batch.sources, batch.options)
     if len(problems.unreadable) < len(batch.sources):
         progress.report("Analysing")
-        analyse_ranks(con, batch.settings, batch.late)
+        analyse_ranks(con, batch.settings, batch.corrections)
     progress.report(advance=weight_of(batch.sources))
     return problems
 
@@ -124,7 +126,7 @@ def _key(batch: Batch) -> str | None:
         return None
     keys = [source_key(source, batch.options) for source in batch.sources]
     places = [(source.shown, source.position) for source in batch.sources]
-    parts = (keys, places, batch.settings, batch.settings.texts, list(batch.late))
+    parts = (keys, places, batch.settings, batch.settings.texts, list(batch.corrections))
     return fingerprint.digest(*parts) if all(keys) else None
 
 

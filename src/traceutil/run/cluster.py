@@ -107,7 +107,7 @@ def _portable(batch: Batch) -> Batch:
         [replace(source, path=source.path.absolute()) for source in batch.sources],
         batch.settings,
         replace(batch.options, nsys=nsys.absolute() if nsys and nsys.exists() else nsys),
-        batch.late,
+        batch.corrections,
     )
 
 

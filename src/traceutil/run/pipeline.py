@@ -9,7 +9,7 @@ from pathlib import Path
 
 from traceutil.analysis.conclusions import answered, concluded
 from traceutil.analysis.graph import GRAPH_TABLE
-from traceutil.analysis.job import LateStartError, Measured, Wanted, analyse_job
+from traceutil.analysis.job import Measured, Wanted, WindowCorrectionError, analyse_job
 from traceutil.analysis.whatif import Question
 from traceutil.db import sql
 from traceutil.db.resources import filled_database, whole_machine
@@ -96,14 +96,14 @@ def _analysis(
 
     def finish(con: sql.Connection, problems: ReadProblems, batch: Batch) -> Measured:
         progress.report("Analysing")
-        return analyse_job(con, settings, model, _notes(found, problems), wanted, batch.late)
+        return analyse_job(con, settings, model, _notes(found, problems), wanted, batch.corrections)
 
     with ExitStack() as stack:
         try:
             result = _open(stack, everything, bool(wanted.files), finish)
-        except LateStartError as error:
+        except WindowCorrectionError as error:
             result = _open(
-                stack, replace(everything, late=error.starts), bool(wanted.files), finish
+                stack, replace(everything, corrections=error.found), bool(wanted.files), finish
             )
         yield result
 
