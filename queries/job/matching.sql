@@ -61,8 +61,13 @@ WITH probe AS (
     GROUP BY ALL
 )
 SELECT group_id, gpu_id, median(offset_ns)::BIGINT AS offset_ns
-FROM credible JOIN best USING (group_id, gpu_id)
-WHERE abs(offset_ns - nearest_ns) <= 100000
+FROM (
+    -- That vote lies at the edge of its cluster, so every probe has its say, with one vote.
+    SELECT group_id, gpu_id, arg_min(offset_ns, (abs(offset_ns - nearest_ns), offset_ns)) AS offset_ns
+    FROM credible JOIN best USING (group_id, gpu_id)
+    WHERE abs(offset_ns - nearest_ns) <= 1000000
+    GROUP BY group_id, gpu_id, activity_id
+)
 GROUP BY ALL;
 
 -- One row for each rank's part in each collective that at least two ranks share.

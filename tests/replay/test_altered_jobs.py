@@ -106,3 +106,22 @@ def test_every_rank_loses_the_step_that_one_did_not_record(traces, tmp_path):
     result = altered(traces / "pipelines/slow_gpu", tmp_path, late)
     assert set(result.gpus.steps) == {3}
     assert result.stragglers.percent_of_waiting[0] == pytest.approx(100, abs=1)
+
+
+@pytest.mark.parametrize("job", ["slow_gpu", "heavy_last_stage"])
+def test_the_hosts_clocks_change_neither_blame_nor_gain(traces, tmp_path, job):
+    def ahead(rank, events):
+        return [
+            each | {"ts": each["ts"] + 300_000} if rank % 2 and "ts" in each else each
+            for each in events
+        ]
+
+    folder = traces / "pipelines" / job
+    true, skewed = traceutil.attribute(folder), altered(folder, tmp_path, ahead)
+    shares = [
+        dict(zip(each.stragglers["rank"], each.stragglers.points, strict=True))
+        for each in (true, skewed)
+    ]
+    assert shares[1] == pytest.approx(shares[0], abs=0.01)
+    assert skewed.to_dict()["replay"]["declined"] is None
+    assert skewed.findings.points[0] == pytest.approx(true.findings.points[0], abs=0.1)

@@ -48,7 +48,7 @@ WINDOW together AS (PARTITION BY group_id, cluster)
 QUALIFY count(DISTINCT gpu_id) OVER together = count(*) OVER together AND count(*) OVER together > 1;
 
 -- One row for each replayed collective kernel that is joined to others. Where its ranks did not end
--- together, the order in their group decides, if all have as many and the wall clocks agree.
+-- together, the order in their group decides, if all have as many and they overlap.
 CREATE TABLE gathered AS
 WITH own AS (
     SELECT gpu_id, activity_id, group_id, own.kind, meeting_id, arrival_ns, parties,
@@ -56,26 +56,40 @@ WITH own AS (
         coalesce(epoch_ns, 0) AS epoch_ns, group_name IS NOT NULL AS is_named,
         coalesce(parties >= count(DISTINCT gpu_id) OVER (PARTITION BY group_id), false) AS meets_all,
         row_number() OVER (PARTITION BY gpu_id, group_id ORDER BY event) AS nth,
-        count(*) OVER (PARTITION BY gpu_id, group_id) AS total
+        count(*) OVER (PARTITION BY gpu_id, group_id) AS total, step_ns,
+        -- A root can be done before the others begin.
+        own.kind IN ('broadcast', 'reduce', 'gather', 'scatter') AS has_root
     FROM replayed_event
     JOIN grouped_collective own USING (gpu_id, activity_id)
     ANTI JOIN transfer USING (gpu_id, activity_id)
-    JOIN (SELECT gpu_id, epoch_ns FROM gpu) USING (gpu_id)
+    JOIN (SELECT gpu_id, epoch_ns, window_ns / coalesce(steps, 1) AS step_ns FROM gpu) USING (gpu_id)
     LEFT JOIN matched USING (gpu_id, activity_id)
+), lagged AS (
+    SELECT *, median(lag_ns) OVER (PARTITION BY gpu_id, group_id)::BIGINT AS usual_lag_ns
+    FROM (
+        SELECT *, wall_end_ns - min(wall_end_ns) OVER in_order AS lag_ns,
+            wall_start_ns <= min(wall_end_ns) OVER in_order OR has_root AS is_in_time
+        FROM own
+        WINDOW in_order AS (PARTITION BY group_id, nth)
+    )
+), skewed AS (
+    -- Clocks that disagree are set by the ends. Near a whole step, the windows would differ instead.
+    SELECT *, if(total >= 3 AND NOT bool_and(is_in_time) OVER in_group AND max(usual_lag_ns) OVER in_group < step_ns / 2,
+        usual_lag_ns, 0) AS skew_ns
+    FROM lagged
+    WINDOW in_group AS (PARTITION BY group_id)
 ), judged AS (
-    SELECT *, count(*) OVER in_order AS members, max(wall_start_ns) OVER in_order AS last_ns,
+    SELECT *, count(*) OVER in_order AS members, max(wall_start_ns - skew_ns) OVER in_order AS last_ns,
         -- Unnamed collectives may belong to several groups, unless most are seen to span every GPU.
         (is_named OR avg(meets_all::INTEGER) OVER in_group >= 0.75)
             AND min(coalesce(parties, 1)) OVER in_order < members
             AND min(total) OVER in_group = max(total) OVER in_group AND min(kind) OVER in_order = max(kind) OVER in_order
-            -- A root can be done before the others begin.
-            AND (last_ns <= min(wall_end_ns) OVER in_order OR kind IN ('broadcast', 'reduce', 'gather', 'scatter'))
-            AS is_by_order
-    FROM own
+            AND (last_ns <= min(wall_end_ns - skew_ns) OVER in_order OR has_root) AS is_by_order
+    FROM skewed
     WINDOW in_order AS (PARTITION BY group_id, nth), in_group AS (PARTITION BY group_id)
 )
 SELECT gpu_id, activity_id, if(is_by_order, hash(group_id, nth, 'order'), meeting_id) AS meeting_id,
-    if(is_by_order, last_ns - epoch_ns, arrival_ns) AS arrival_ns, if(is_by_order, members, parties) AS parties,
+    if(is_by_order, last_ns + skew_ns - epoch_ns, arrival_ns) AS arrival_ns, if(is_by_order, members, parties) AS parties,
     is_by_order
 FROM judged;
 
