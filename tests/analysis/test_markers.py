@@ -234,6 +234,20 @@ def test_warm_up_is_left_out_of_inferred_steps(analyse, profiler, bare):
     assert {"steps_inferred", "warmup_skipped"} <= codes(result)
 
 
+@pytest.mark.parametrize("name", ["batch {}", "warmup"])
+def test_a_background_threads_ranges_mark_no_steps(analyse, profiler, name):
+    loop = trained(6)
+    start, length = loop.steps[0].start_ns, (loop.steps[2].end_ns - loop.steps[0].start_ns) // 5
+    for number in range(5):
+        at = start + number * length
+        loop.process.range(name.format(number), at, at + length, thread=5)
+    result = analyse(loop.timeline, profiler)
+    assert (len(result.to_dict()["by_step"]), result.step_ms) == (
+        5,
+        pytest.approx(loop.step_ms, rel=0.01),
+    )
+
+
 def test_warm_up_is_left_out_of_a_window_without_steps(analyse):
     loop = Loop()
     loop.process.range("warm-up", *loop.evaluate(3))

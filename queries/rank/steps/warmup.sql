@@ -1,11 +1,11 @@
 -- The ranges named as warm-up, where there is something else to analyse.
 -- Makes: only_warms_up, warmup_range
--- Needs: rank/host/roles, rank/steps/updates
+-- Needs: rank/host/roles, rank/steps/updates, rank/threads
 
 -- One row a range. `until_ns` is the latest end of those that have begun by then.
 CREATE TABLE any_warmup AS
 SELECT process_id, start_ns, end_ns, max(end_ns) OVER (PARTITION BY process_id ORDER BY start_ns) AS until_ns
-FROM known_range
+FROM known_range SEMI JOIN model_thread USING (process_id, thread)
 WHERE role = 'warmup';
 
 -- One row for each process that does all its training inside them.
