@@ -2,7 +2,7 @@
 -- Makes: held_up_step
 -- Needs: job/clocks, summary/steps, lib/time
 
--- One row for each such step, on every GPU that collectives tie to those.
+-- One row for each such step, on every GPU that collectives tie to those. `can_go` if each keeps another.
 CREATE TABLE held_up_step AS
 WITH own AS MATERIALIZED (
     SELECT *, count_if(opens) OVER (PARTITION BY root_id ORDER BY start_ns) AS pause
@@ -28,8 +28,8 @@ WITH own AS MATERIALIZED (
     FROM timed JOIN pause USING (root_id) ANTI JOIN own USING (root_id, pause, gpu_id)
     WHERE least(timed.end_ns, pause.end_ns) - greatest(timed.start_ns, pause.start_ns) > shortest_ns / 4
 )
-SELECT gpu_id, own_start_ns AS start_ns
+SELECT gpu_id, own_start_ns AS start_ns,
+    count(DISTINCT gpu_id) FILTER (is_held IS NULL) OVER tied = count(DISTINCT gpu_id) OVER tied AS can_go
 FROM timed LEFT JOIN waiting USING (root_id, step)
--- Each keeps a step, or none loses any.
 WINDOW tied AS (PARTITION BY root_id)
-QUALIFY is_held AND count(DISTINCT gpu_id) FILTER (is_held IS NULL) OVER tied = count(DISTINCT gpu_id) OVER tied;
+QUALIFY is_held;

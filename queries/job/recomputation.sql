@@ -5,7 +5,8 @@
 -- One row for each GPU that has any, with their share of its backward GEMMs' FLOPs.
 CREATE TABLE unmarked_recomputation AS
 WITH shaped AS MATERIALIZED (
-    SELECT gpu_id, batch, m, k, n, coalesce(sum(flops) FILTER (training_phase = 'forward'), 0) AS forward,
+    SELECT gpu_id, batch, k, n, list(DISTINCT m) FILTER (training_phase = 'forward') AS row_counts,
+        coalesce(sum(flops) FILTER (training_phase = 'forward'), 0) AS forward,
         coalesce(sum(flops - repeated_flops) FILTER (training_phase = 'backward'), 0) AS backward,
         bool_and(flops IS NOT NULL OR training_phase NOT IN ('forward', 'other')) AS is_counted
     FROM kernel_time SEMI JOIN (FROM gpu WHERE compiles_backward AND steps IS NOT NULL) USING (gpu_id)
@@ -13,11 +14,12 @@ WITH shaped AS MATERIALIZED (
     GROUP BY ALL
 ), excess AS (
     -- For a forward m×k×n, the input's gradient is m×n×k, and the weight's sums over m.
+    -- Either pass may take its rows in chunks.
     SELECT gpu_id, sum(own.forward) AS forward, sum(own.backward) AS backward,
         sum(greatest(least(own.backward - coalesce(mirrored.forward, 0), own.forward), 0)) FILTER (sums_rows IS NULL) AS by_shape
     FROM shaped own
-    LEFT JOIN (SELECT gpu_id, batch, m, n AS k, k AS n, forward FROM shaped) mirrored USING (gpu_id, batch, m, k, n)
-    LEFT JOIN (SELECT DISTINCT gpu_id, batch, m AS k, true AS sums_rows FROM shaped WHERE forward > 0) USING (gpu_id, batch, k)
+    LEFT JOIN (SELECT gpu_id, batch, n AS k, k AS n, forward FROM shaped) mirrored USING (gpu_id, batch, k, n)
+    LEFT JOIN (SELECT DISTINCT gpu_id, batch, unnest(row_counts) AS k, true AS sums_rows FROM shaped) USING (gpu_id, batch, k)
     GROUP BY ALL
     HAVING bool_and(is_counted)
 )

@@ -43,6 +43,6 @@ SELECT gpu_id, input_of(process_id) AS position, all_recording_ns, numbered_from
     coalesce(held_up_ns, []) AS held_up_ns
 FROM waiting
 FULL JOIN ahead USING (gpu_id)
-FULL JOIN (SELECT gpu_id, list(start_ns ORDER BY start_ns) AS held_up_ns FROM held_up_step GROUP BY ALL) USING (gpu_id)
+FULL JOIN (SELECT gpu_id, list(start_ns ORDER BY start_ns) AS held_up_ns FROM held_up_step WHERE can_go GROUP BY ALL) USING (gpu_id)
 JOIN (SELECT gpu_id, process_id FROM gpu) USING (gpu_id)
 ORDER BY gpu_id;

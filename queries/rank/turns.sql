@@ -27,6 +27,7 @@ WITH several AS (
     )
     GROUP BY process_id
     HAVING sum(own_ns) - sum(any_ns) < least(0.1 * sum(own_ns), (sum(own_ns) - max(own_ns)) / 2)
+        AND max(own_ns) < 0.95 * sum(own_ns)
         -- Replicas that one slow host feeds kernel by kernel do not overlap either, but none waits for another.
         AND (sum(turns) < sum(kernels) / 10 OR sum(any_ns) > sum(turns) * long_gap_ns())
 )

@@ -1,6 +1,6 @@
 -- Warnings from reading and from each GPU, with those of many files or GPUs said once.
--- Needs: job/capture_warnings, job/clocks, job/communication, job/gpus, job/matmuls, summary/gpus
--- Needs: summary/steps, summary/warnings, lib/time
+-- Needs: job/capture_warnings, job/clocks, job/communication, job/gpus, job/held_up, job/matmuls
+-- Needs: summary/gpus, summary/steps, summary/warnings, lib/time
 -- Parameters: $several_files, $is_size_known
 WITH of_files AS (
     SELECT code, min(path) AS path, arg_min(message, path) AS message, count(DISTINCT path) AS files
@@ -26,6 +26,11 @@ FROM of_gpus
 
 UNION ALL
 SELECT code, message FROM capture_warning
+
+UNION ALL
+SELECT DISTINCT 'evaluation_awaited',
+    'The window holds a step in which some ranks wait while others evaluate. That wait is no part of a usual step.'
+FROM held_up_step
 
 UNION ALL
 SELECT 'gpu_without_steps', format(

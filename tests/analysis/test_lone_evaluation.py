@@ -33,6 +33,11 @@ def test_the_wait_for_an_evaluation_is_left_out_with_it(analyse, monkeypatch, na
     assert ("evaluation_awaited" in codes(result)) == (ranks == 1)
 
 
+def test_a_selection_of_nothing_but_that_wait_says_so(analyse, monkeypatch):
+    result = analyse(evaluating(monkeypatch, {3: 1}, "validation"), steps="4:5")
+    assert "evaluation_awaited" in codes(result)
+
+
 @pytest.mark.parametrize(
     ("ranks_by_step", "steps"),
     [({0: 1}, None), ({1: 2, 4: 1}, None), ({3: 1}, "1:"), ({3: 1}, "4:")],

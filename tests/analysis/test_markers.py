@@ -11,7 +11,7 @@ import pytest
 
 import traceutil
 from fixtures.loops import Loop, Step
-from tests.analysis.helpers import MS, codes
+from tests.analysis.helpers import GEMM, MS, codes, one_gpu, prompt
 from tests.helpers import messages
 
 STYLES = ["nested", "split", "sparse", "microbatch", "absent"]
@@ -246,6 +246,15 @@ def test_a_background_threads_ranges_mark_no_steps(analyse, profiler, name):
         5,
         pytest.approx(loop.step_ms, rel=0.01),
     )
+
+
+def test_the_main_threads_batches_are_steps_though_another_launches(analyse, profiler):
+    timeline, process = one_gpu()
+    for number in range(4):
+        start = (1 + 20 * number) * MS
+        process.range(f"Batch {number}", start, start + 20 * MS)
+        prompt(process, GEMM, start + MS, start + 20 * MS, thread=3)
+    assert analyse(timeline, profiler).step_ms == pytest.approx(20)
 
 
 def test_warm_up_is_left_out_of_a_window_without_steps(analyse):

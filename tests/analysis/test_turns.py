@@ -3,7 +3,7 @@
 import pytest
 
 import traceutil
-from tests.analysis.helpers import ADD, GEMM, MS, US, edited, ms, one_gpu
+from tests.analysis.helpers import ADD, ALL_REDUCE, GEMM, MS, US, edited, ms, one_gpu
 
 FIRST_STREAM = 7  # each GPU has one, in order
 
@@ -12,7 +12,16 @@ FIRST_STREAM = 7  # each GPU has one, in order
 def spread(write):
     """Four steps. Forward goes through the GPUs in turn, and backward returns."""
 
-    def made(gpus=2, launch_us=20, gemm_us=300, add_us=300, load_ms=0, run=50):
+    def made(
+        gpus=2,
+        launch_us=20,
+        gemm_us=300,
+        add_us=300,
+        load_ms=0,
+        run=50,
+        reduce_ms=0,
+        second_share=1,
+    ):
         timeline, process = one_gpu()
         host = free = MS
         for step in range(4):
@@ -22,10 +31,14 @@ def spread(write):
             for gpu in [*range(gpus), *reversed(range(gpus))] * (50 // run):
                 for name, length_us in [(ADD, add_us), (GEMM, gemm_us)] * run:
                     start = max(free + 2 * US, host + 10 * US)
-                    free = start + length_us * US
+                    free = start + int(length_us * US * (second_share if gpu else 1))
                     launch = host, host + 5 * US
                     process.kernel(name, start, free, launch=launch, stream=FIRST_STREAM + gpu)
                     host += launch_us * US
+            for gpu in range(gpus if reduce_ms else 0):
+                span, launch = (free, free + reduce_ms * MS), (host, host + US)
+                process.kernel(ALL_REDUCE, *span, launch=launch, stream=FIRST_STREAM + gpu)
+            free += reduce_ms * MS
             process.call("cudaStreamSynchronize", host, max(host, free) + 5 * US)
             host = max(host, free) + 50 * US
             process.range(f"ProfilerStep#{step}", began, host)
@@ -68,6 +81,22 @@ def test_faster_kernels_shorten_the_others_wait(spread, gpus, launch_us):
     truth = step_ms(spread(gpus, launch_us, gemm_us=150))
     assert answer["step_ms"]["after"] == pytest.approx(truth, rel=0.01)
     assert answer["basis"] == "at_best"
+
+
+def test_a_collective_of_all_saves_only_its_own_time(spread):
+    answer = traceutil.whatif(spread(reduce_ms=40), speedup={"comm": 2}).to_dict()
+    assert answer["step_ms"]["after"] == pytest.approx(step_ms(spread(reduce_ms=20)), rel=0.01)
+
+
+def test_moving_work_between_them_gains_nothing(spread):
+    times = traceutil.whatif(spread(second_share=0.2), balance=True).to_dict()["step_ms"]
+    assert times["after"] == times["before"]
+
+
+def test_a_gpu_with_next_to_no_work_takes_no_turns(spread):
+    result = traceutil.attribute(spread(second_share=0.02, load_ms=60))
+    assert result.points("idle.other_gpu") == 0
+    assert result.findings.id[0] == "idle.data_loading"
 
 
 def test_replicas_that_one_slow_host_feeds_do_not_take_turns(spread):

@@ -153,11 +153,13 @@ def test_unusable_input_gets_exit_2_and_its_cause(trace, arguments, cause):
     assert list(trace.parent.iterdir()) == [trace]
 
 
-@pytest.mark.parametrize("command", ["attribute", "ingest", "export"])
+@pytest.mark.parametrize(
+    "command", ["attribute", "ingest", "export", "flops --params=1B", "sql --views"]
+)
 def test_a_forgotten_output_name_costs_no_trace(tmp_path, command):
-    paths = write_job(tmp_path, ranks=3)
+    paths = write_job(tmp_path, ranks=1 if " " in command else 3)
     before = paths[0].read_bytes()
-    done = run(command, "-o", *paths)
+    done = run(*command.split(), "-o", *paths)
     assert (done.returncode, paths[0].read_bytes()) == (2, before)
     assert "is a trace" in done.stderr
 

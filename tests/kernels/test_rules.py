@@ -276,6 +276,8 @@ void push_pull_halos_1d_kernel<int4, true, false, false>(int)
 parallel_nsa_bwd_kernel_dkv
 fused_chunk_fwd_kernel
 chunk_gla_fwd_A_kernel_intra_sub_inter
+# other_matmul attention tail
+parallel_nsa_bwd_kernel_preprocess
 # other_matmul attention
 chunk_gla_fwd_A_kernel_intra_sub_intra
 # memory_bound reduction

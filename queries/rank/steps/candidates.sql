@@ -13,16 +13,17 @@ WITH name AS (
         END AS preference
     FROM name_meaning
     WHERE preference IS NOT NULL
-), launching AS (
+), driving AS (
     SELECT DISTINCT process_id, thread
     FROM host_call SEMI JOIN (FROM name_meaning WHERE kind = 'call' AND role IN ('launch', 'graph')) USING (name_id)
     WHERE EXISTS (FROM name WHERE preference = 4)
+    UNION SELECT process_id, pid FROM process  -- the first thread's id
 ), named AS (
     SELECT process_id, thread, text, named_warmup, preference, start_ns, end_ns,
         regexp_replace(text, '\d+', 'N', 'g') AS stem, if(preference = 0, '', stem) AS family
     FROM host_range JOIN (SELECT DISTINCT * FROM name) USING (name_id)
     -- A loader's thread counts batches too.
-    WHERE preference != 4 OR (process_id, thread) IN (SELECT (process_id, thread) FROM launching)
+    WHERE preference != 4 OR (process_id, thread) IN (SELECT (process_id, thread) FROM driving)
 ), placed AS (
     SELECT process_id, thread, family, row_number() OVER (
         PARTITION BY process_id ORDER BY bool_and(named_warmup), preference, count(*) DESC, family, thread

@@ -102,8 +102,8 @@ def compare(
 def check_output(output: Path | None, traces: Traces, request: Request) -> None:
     """Refuses a bad destination before the long work begins."""
     if output:
-        inputs = [*discover(_as_list(traces)).paths, *request.settings.input_files()]
-        check_output_file(output, inputs)
+        paths = discover(_as_list(traces)).paths if traces else []
+        check_output_file(output, [*paths, *request.settings.input_files()])
 
 
 def _as_side(side: Traces | Attribution) -> Document | list[File]:

@@ -10,7 +10,6 @@ from traceutil.cli.output import show
 from traceutil.settings.quantities import parse_amount, parse_number
 from traceutil.settings.request import Request
 from traceutil.settings.value_types import Group
-from traceutil.system.files import check_destination
 
 _GROUPS = (Group.MODEL, Group.HARDWARE, Group.LAYOUT, Group.TRAINING, Group.DIMENSIONS)
 _TRACE_ONLY = ("flops_per_step", "sustained_tflops", "tp", "cp", "ep", "microbatches", "link_gbs")
@@ -39,5 +38,7 @@ def flops(
     )
     step = None if step_ms is None else parse_number(step_ms, "--step-ms")
     if output:
-        check_destination(output, request.settings.input_files())
+        from traceutil.api.runs import check_output
+
+        check_output(output, [], request)
     show(flops_report(count_flops(request.settings, rate, step)), output_format, output)

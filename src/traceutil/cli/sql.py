@@ -9,7 +9,6 @@ from traceutil.cli.flags import with_flags
 from traceutil.cli.output import show
 from traceutil.errors import InputError
 from traceutil.settings.request import Request
-from traceutil.system.files import check_destination
 
 NOT_IN_VIEWS = ("gpu_hour_cost", "run_length", "logged_step_ms")
 UNUSED_BY_VIEWS = (*common.FOR_FINDINGS, "jobs", "scheduler")
@@ -37,13 +36,13 @@ def sql(
 ) -> None:
     """Query the activities, gaps, steps and ledger with SQL."""
     from traceutil.api import events
+    from traceutil.api.runs import check_output
     from traceutil.explore.views import reference_report
 
     if views:
         if arguments:
             raise InputError('--views takes no trace. For a store\'s tables, query "SHOW TABLES".')
-        if output:
-            check_destination(output, [])
+        check_output(output, [], request)
         show(reference_report(), output_format, output)
         return
     *traces, query = arguments or [""]

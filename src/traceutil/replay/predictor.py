@@ -1,5 +1,6 @@
 """Turns a change into a step time: by replay where that is sound, and else as a bound."""
 
+from collections import Counter
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from traceutil.replay.graph import LOADER, ORDINARY, Floats, Graph
 from traceutil.replay.left_out import LeftOut
 from traceutil.replay.loader import background_wait_points, loader_floor_ms, loader_work_ms
 from traceutil.replay.network import Durations, Network
+from traceutil.replay.subtraction import saved_traffic_ms
 from traceutil.results.document import Document
 
 MOST_ERROR_PERCENT = 5
@@ -53,8 +55,8 @@ class Predictor:
     def __init__(self, graph: Graph, document: Document, logged_ms: float | None) -> None:
         self.graph = graph
         self.step_ms = document.period_ms
-        self._turn_share = 1 - document.points("idle.other_gpu") / 100
-        self.declined = "a process's GPUs take turns" if self._turn_share < 1 else graph.fault
+        self._takes_turns = document.points("idle.other_gpu") > 0
+        self.declined = "a process's GPUs take turns" if self._takes_turns else graph.fault
         self.error_percent: float | None = None
         self.unprofiled: Unprofiled | None = None
         self._document = document
@@ -78,7 +80,7 @@ class Predictor:
 
     def after_ms(self, change: Change, subtracted_ms: float) -> float:
         """`subtracted_ms` is the ledger's saving, which serves if the replay is declined."""
-        if self._turn_share < 1:
+        if self._takes_turns:
             return self._in_turns_ms(change, subtracted_ms)
         if self.declined:
             floor = self._floor_ms(change)
@@ -136,7 +138,14 @@ class Predictor:
 
     def _in_turns_ms(self, change: Change, subtracted_ms: float) -> float:
         """While GPUs take turns, what one saves shortens the others' wait too."""
-        saved_ms = subtracted_ms if EndTurns() in change else subtracted_ms / self._turn_share
+        sharing = (
+            1
+            if EndTurns() in change
+            else max(Counter(gpu.rank for gpu in self._document.gpus).values())
+        )
+        # In a collective they all work at once.
+        together_ms = min(subtracted_ms, saved_traffic_ms(change, self.graph), key=abs)
+        saved_ms = together_ms + sharing * (subtracted_ms - together_ms)
         return max(self.step_ms - saved_ms, min(self.step_ms, self._host_floor_ms(change)))
 
     def _calibrate(self) -> None:
@@ -272,7 +281,7 @@ class Predictor:
 
     def _host_floor_ms(self, change: Change) -> float:
         # Of GPUs that take turns, each one's graph holds the host's work for all as its own.
-        if len(self.graph.events.gpu) and self._turn_share == 1:
+        if len(self.graph.events.gpu) and not self._takes_turns:
             return self._step_ms(self._host_ns(self._changer.durations(self._base + change)))
         hosts = [gpu.host_work_ms or 0 for gpu in self._document.gpus]
         is_relieved = any(isinstance(each, ScaleHost | EndTurns) for each in change)

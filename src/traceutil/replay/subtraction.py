@@ -15,7 +15,10 @@ _ORDINARY_ROWS = ("idle.launch_bound", "idle.host_sync")
 def subtracted_ms(change: Change, graph: Graph, document: Document) -> float:
     """The mean GPU's ledger rows, each scaled by its speed-up. Negative for a slowdown."""
     saved_ms = _saved_ms(owned_a_step_ns(graph), change, graph)
-    if any(isinstance(effect, Balance) for effect in change):
+    # Moving work between GPUs that take turns saves nothing.
+    if any(isinstance(effect, Balance) for effect in change) and not document.points(
+        "idle.other_gpu"
+    ):
         work_ms = [gpu.gpu_work_ms or 0 for gpu in document.gpus]
         saved_ms += max(work_ms) - fmean(work_ms)
     idle_points = sum(idle.points * (1 - _idle_left(idle, change)) for idle in graph.idle)
@@ -50,9 +53,17 @@ def unreplayed_ms(change: Change, graph: Graph) -> float:
 
 def faster_traffic_ms(change: Change, graph: Graph) -> float:
     """The exposed communication that the change speeds up at all."""
+    return _mean_gpu_ms(_exposed_ns(graph) * (_left(change, graph) < 1))
+
+
+def saved_traffic_ms(change: Change, graph: Graph) -> float:
+    return _saved_ms(_exposed_ns(graph), change, graph)
+
+
+def _exposed_ns(graph: Graph) -> Floats:
     owned_ns = owned_a_step_ns(graph)
     owned_ns[[work.owner != "comm_exposed" for work in graph.classes]] = 0
-    return _mean_gpu_ms(owned_ns * (_left(change, graph) < 1))
+    return owned_ns
 
 
 def owned_a_step_ns(graph: Graph) -> Floats:

@@ -12,12 +12,17 @@ from traceutil.flops.model.experts import with_usual_experts
 from traceutil.flops.model.families import FAMILIES, Family, Windows
 
 _HEADLESS_TASKS = ("Classification", "QuestionAnswering", "MultipleChoice", "RewardModel")
+_BARE_WRAPPERS = (
+    "LlavaModel",
+    "Mistral3Model",
+    "Kimi_K25Model",
+)  # around another family's text model
 _TASKS_WITH_HEAD = re.compile("CausalLM|ConditionalGeneration|LMHead|^$")
 _ATTENTION_TYPES = ("full_attention", "sliding_attention")
 
 
 def from_config(values: Mapping[str, object], name: str) -> Architecture:
-    nested, outer_type = values.get("text_config"), values.get("model_type")
+    nested = values.get("text_config")
     notes = []
     if nested or "vision_config" in values:
         notes.append("Only the language model is counted: with images, this is a lower bound.")
@@ -25,7 +30,7 @@ def from_config(values: Mapping[str, object], name: str) -> Architecture:
         tied = {key: values[key] for key in ["tie_word_embeddings"] if key in values}
         # The head belongs to the whole model, whatever class its text model had alone.
         outer = {key: values[key] for key in ["architectures", *tied] if values.get(key)}
-        values = {"model_type": f"{outer_type}_text", **tied, **nested, **outer}
+        values = {"model_type": f"{values.get('model_type')}_text", **tied, **nested, **outer}
     family = _family(values.get("model_type"), name)
     config = Config(name, values, {**family.defaults, **(family.nested_defaults if nested else {})})
 
@@ -38,10 +43,7 @@ def from_config(values: Mapping[str, object], name: str) -> Architecture:
     if family.latent:
         model = _with_latent_attention(model, config)
     model = family.stack(model, config) if family.stack else _with_windows(model, config, family)
-    if family.image:
-        model = _with_patches(model, config)
-    else:
-        model = _with_head(model, config, family, outer_type)
+    model = _with_patches(model, config) if family.image else _with_head(model, config, family)
 
     if config.defaulted:
         used = ", ".join(f"{key} = {value}" for key, value in config.defaulted.items())
@@ -153,18 +155,16 @@ def _with_patches(model: Architecture, config: Config) -> Architecture:
     )
 
 
-def _is_bare(task: str, *model_types: object) -> bool:
+def _is_bare(task: str, config: Config) -> bool:
     """As Qwen2Model. Others' own classes, such as LlavaLlamaModel, may have a head."""
-    name, *types = (re.sub("[-_]", "", str(each).lower()) for each in (task, *model_types))
-    return any(name in (f"{each}model", f"{each.removesuffix('text')}model") for each in types)
+    name, own = (re.sub("[-_]", "", str(each).lower()) for each in (task, config.get("model_type")))
+    return task in _BARE_WRAPPERS or name in (f"{own}model", f"{own.removesuffix('text')}model")
 
 
-def _with_head(
-    model: Architecture, config: Config, family: Family, outer_type: object
-) -> Architecture:
+def _with_head(model: Architecture, config: Config, family: Family) -> Architecture:
     task = next(map(str, config.items("architectures")), "")
     is_bare_encoder = not family.causal and task.endswith("Model") and "LMHead" not in task
-    is_bare = is_bare_encoder or _is_bare(task, config.get("model_type"), outer_type)
+    is_bare = is_bare_encoder or _is_bare(task, config)
     is_headless = is_bare or task.endswith(_HEADLESS_TASKS)
     notes = []
     if is_headless:
