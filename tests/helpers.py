@@ -33,6 +33,10 @@ def traceutil(*arguments, **options):
     )
 
 
+def text_of(result):
+    return " ".join(result.render().split())
+
+
 def messages(result, code):
     return [each["message"] for each in result["warnings"] if each["code"] == code]
 

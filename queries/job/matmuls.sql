@@ -1,6 +1,6 @@
 -- Restates each kernel's time in the reference precision, and its FLOPs as time at the peak.
 -- Makes: kernel_work
--- Needs: job/rates, job/recomputation, summary/kernels, lib/keys
+-- Needs: job/rates, job/recomputation, summary/kernels, lib/keys, lib/precision
 
 -- One row for each of kernel_time.
 CREATE TABLE kernel_work AS
@@ -18,8 +18,11 @@ WITH typed AS NOT MATERIALIZED (
     SELECT *, arg_max(named_peak, longest_ns) OVER (PARTITION BY gpu_id) AS usual_peak FROM named
 ), rated AS (
     SELECT typed.*, gpu_rate.* EXCLUDE (gpu_id, peaks), named_peak,
+        -- On an unlisted GPU a narrower type may be faster by as much, and no ceiling may deny it.
+        if(cardinality(peaks) > 0, 1, greatest(1, least(2, precision_bytes(reference_precision)) / precision_bytes(typed.precision)))
+            AS assumed_speed,
         -- A tail of unknown type belongs to the slow matmuls, if those are the rule.
-        coalesce(named_peak, CASE WHEN is_tail THEN least(peak, usual_peak) END, default_peak) AS own_peak
+        coalesce(named_peak, CASE WHEN is_tail THEN least(peak, usual_peak) END, default_peak * assumed_speed) AS own_peak
     FROM typed
     JOIN gpu_rate USING (gpu_id)
     JOIN rate ON rate.gpu_id = typed.gpu_id AND rate.owner = typed.owner
@@ -46,7 +49,7 @@ SELECT row_number() OVER () AS work_id,
     CASE WHEN is_loose THEN flops - repeated_flops END AS bounded_model_flops,
     CASE WHEN is_counted THEN if(training_phase = 'optimizer', 0, flops - repeated_flops) END AS model_flops,
     CASE WHEN is_matmul THEN greatest(
-        owned_ns * coalesce(own_peak / peak, 1),
+        owned_ns * coalesce(own_peak / peak, assumed_speed),
         -- Winograd and FFT convolutions do fewer multiplications than are counted.
         CASE WHEN is_counted AND kind = 'conv' AND peak IS NOT NULL THEN least(owned_ns, flops / peak) END
     ) END AS reference_ns

@@ -109,11 +109,12 @@ WITH late AS (
 ), explained AS (
     SELECT last_gpu_id, map_from_entries(list((id, ns / 1e6) ORDER BY ns DESC)) AS excess_ms,
         -- The gaps between queued kernels are not the host's doing, and name no reason.
-        sum(ns) FILTER (id LIKE 'idle.%' AND id NOT IN ('idle.dependency', 'idle.kernel_gaps')) AS host_ns,
+        sum(ns) FILTER (id LIKE 'idle.%' AND id NOT IN ('idle.dependency', 'idle.kernel_gaps', 'idle.unknown')) AS host_ns,
         max({'ns': ns, 'id': id}) FILTER (id != 'idle.kernel_gaps') AS largest,
         greatest(host_ns, largest['ns']) AS reason_ns,
         CASE
             WHEN host_ns >= largest['ns'] THEN 'late_host'
+            WHEN largest['id'] = 'idle.unknown' THEN NULL
             WHEN largest['id'] = 'idle.dependency' THEN 'late_starts'
             ELSE replace(split_part(largest['id'], '.', 1), 'copy', 'more_copying')
         END AS reason

@@ -9,6 +9,7 @@ import traceutil
 from fixtures.timeline import Group, Message, Timeline
 from tests.analysis import helpers as h
 from tests.analysis.helpers import MS, US
+from tests.helpers import text_of
 
 
 def altered(folder, destination, alter, ranks=None):
@@ -25,10 +26,6 @@ def without_peers(_, events):
         for key in "Src Rank", "Dst Rank":
             event.get("args", {}).pop(key, None)
     return events
-
-
-def text_of(result):
-    return " ".join(result.render().split())
 
 
 @pytest.mark.parametrize(("blocks", "reason"), [(3000, "more_work"), (2000, "slower_kernels")])

@@ -21,6 +21,19 @@ WITH one_each AS (
     WHERE NOT $selects AND coalesce(left_out, 'slow_start') = 'slow_start'
     GROUP BY gpu_id
     HAVING $num_steps::BIGINT NOT IN (count(*), count_if(left_out IS NULL))
+), backlog AS (
+    -- A profiler that starts with a step still sees the GPU finish the one before.
+    SELECT gpu_id, max(end_ns) AS cleared_ns
+    FROM (FROM work WHERE is_compute(owner))
+    JOIN (
+        SELECT gpu_id, min(start_ns) AS launched_ns FROM work
+        WHERE $num_steps::BIGINT IS NOT NULL AND thread IS NOT NULL AND is_compute(owner) AND is_model_work
+        GROUP BY ALL
+    ) USING (gpu_id)
+    WHERE thread IS NULL
+    GROUP BY ALL
+    -- Otherwise the launches are missing for some other reason.
+    HAVING bool_and(start_ns < launched_ns)
 ), recorded AS (
     SELECT gpu_id, process_id, min(start_ns) AS start_ns, max(end_ns) AS end_ns,
         min(start_ns) FILTER (launch_ns > warm_ns) AS warm_start_ns,
@@ -29,7 +42,8 @@ WITH one_each AS (
     FROM work
     ANTI JOIN (FROM step_choice WHERE left_out IS NULL OR $selects) USING (gpu_id)
     LEFT JOIN (
-        SELECT process_id, max(end_ns) AS warm_ns FROM known_range WHERE role = 'warmup' AND $find_period GROUP BY ALL
+        SELECT process_id, max(end_ns) AS warm_ns FROM known_range SEMI JOIN model_thread USING (process_id, thread)
+        WHERE role = 'warmup' AND $find_period GROUP BY ALL
     ) USING (process_id)
     LEFT JOIN common_start USING (gpu_id)
     GROUP BY gpu_id, process_id
@@ -37,11 +51,12 @@ WITH one_each AS (
     SELECT gpu_id, end_ns, list_max([
         {'start_ns': start_ns, 'is_first': true, 'skipped': NULL},
         CASE WHEN goes_on THEN {'start_ns': warm_start_ns, 'is_first': false, 'skipped': 'warmup'} END,
+        CASE WHEN cleared_ns < end_ns THEN {'start_ns': cleared_ns, 'is_first': false, 'skipped': 'backlog'} END,
         CASE WHEN early_share < 1 THEN {'start_ns': all_recording_ns, 'is_first': false, 'skipped': 'early'} END
     ]) AS opening, start_ns AS first_ns,
     -- Steps that are cut off come out of a given number.
     ceil($num_steps::BIGINT * (1 - coalesce(early_share, 0)) - 0.499)::BIGINT AS steps
-    FROM recorded
+    FROM recorded LEFT JOIN backlog USING (gpu_id)
 )
 SELECT gpu_id, opening.start_ns, end_ns, if(steps = 0, 1, steps) AS steps,
     opening.skipped, opening.start_ns - first_ns AS skipped_ns

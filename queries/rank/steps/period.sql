@@ -19,7 +19,7 @@ WITH class AS (
             -- Sharding and offloading copy weights in at every layer.
             AND process_id NOT IN (SELECT process_id FROM tagged_range) AS is_input
     FROM work
-    ANTI JOIN (FROM marked_step WHERE coalesce(problem, '') NOT IN ('evaluation', 'no_update')) USING (gpu_id)
+    ANTI JOIN (FROM marked_step WHERE coalesce(problem, '') NOT IN ('evaluation', 'no_update', 'empty')) USING (gpu_id)
     JOIN class USING (class_id)
     WHERE $find_period
 ), running AS (

@@ -10,7 +10,7 @@ WITH reason (left_out, code, why) AS (
     VALUES
         ('warmup', 'warmup_skipped', 'named as warm-up'),
         ('slow_start', 'slow_start_skipped', 'at the start, and over twice the median (--steps 0: keeps all)'),
-        ('setup', 'setup_skipped', 'at the start, with other work than the rest (--steps 0: keeps all)'),
+        ('setup', 'setup_skipped', 'at the start, with other work than the rest or launched before the capture (--steps 0: keeps all)'),
         ('empty', 'empty_steps', 'no launch of GPU work was recorded there'),
         ('overtaken', 'overtaken_steps', 'all the work launched there ran during the step before'),
         ('incomplete', 'incomplete_steps', 'the records of kernels stop before the host finished launching'),
@@ -20,6 +20,7 @@ WITH reason (left_out, code, why) AS (
         ('held_up', 'evaluation_awaited', 'some ranks wait there while others evaluate'),
         ('no_update', 'partial_steps', 'no update of the weights belongs there'),
         ('partial', 'partial_steps', 'the capture begins part of the way through'),
+        ('backlog', 'backlog_skipped', 'work launched before the capture, which is no part of the --num-steps steps'),
         ('early', 'late_ranks', 'other ranks had not begun to record')
 )
 SELECT gpu_id, code, message FROM marker_warning JOIN used_gpu USING (process_id)
@@ -47,7 +48,7 @@ FROM extent_window JOIN reason ON left_out = skipped
 
 UNION ALL
 SELECT gpu_id, 'steps_inferred', format(
-    'No training step is marked. Steps were inferred from a kernel that recurs with {}.{}', sign,
+    'No marker gives a training step. Steps were inferred from a kernel that recurs with {}.{}', sign,
     CASE
         WHEN sign != 'the optimizer' THEN ' With gradient accumulation they may be microbatches.'
         WHEN has_shorter_rival THEN ' Some work recurs more often: unless that is microbatches, each of these is several steps.'
@@ -62,6 +63,11 @@ SELECT gpu_id, 'num_steps_disagrees', format(
     coalesce(counted(updates, 'update') || ' of the weights', counted(markers, 'step marker'))
 )
 FROM extent_window JOIN used_gpu USING (gpu_id)
-LEFT JOIN (SELECT process_id, count(*) AS updates FROM weight_update GROUP BY ALL) USING (process_id)
+LEFT JOIN (
+    -- With no launch of a matmul between them, updates cannot be told apart.
+    SELECT process_id, count(*) AS updates
+    FROM weight_update SEMI JOIN (FROM training_launch WHERE NOT is_update) USING (process_id)
+    GROUP BY ALL
+) USING (process_id)
 LEFT JOIN (SELECT process_id, count(*) AS markers FROM marker GROUP BY ALL) USING (process_id)
 WHERE coalesce(updates, markers) != $num_steps::BIGINT;

@@ -179,7 +179,10 @@ def _hardware_warnings(parts: list[Hardware]) -> list[Notice]:
         advice = "so its peak is unknown. Add --gpu NAME or --peak-tflops X."
         warnings.append(Notice("unknown_gpu", f"{what}, {advice}"))
     elif any(not part.peaks for part in parts):
-        message = "Only one peak is known, so there is no matmul.precision row. Add --gpu NAME."
+        message = (
+            "Only one peak is known. Every type is held to it, except that FP8 and FP4 are taken "
+            "to reach twice and four times a 16-bit peak. Add --gpu NAME."
+        )
         warnings.append(Notice("unknown_precision_peaks", message))
     if len({part.peak_tflops for part in parts} - {None}) > 1:
         message = "The GPUs differ. Each counts by its own peak, and the peak shown is the mean."

@@ -105,4 +105,6 @@ def _loader_fix(host_activity: str) -> str:
             "or make each sample cheaper to read and decode."
         )
     fix = "Load ahead of the step: more DataLoader workers, or a GPU loader such as DALI."
-    return fix + " No range covers this wait, so rule out logging or saving." * (not host_activity)
+    return fix + " No range covers this wait, so rule out logging, saving or set-up." * (
+        not host_activity
+    )

@@ -9,7 +9,7 @@ from traceutil.report.tables import Column, Paragraph, Row, Table
 from traceutil.results.document import Document, Finding, OpenLoss, Replay
 from traceutil.results.hosts import host_limits
 from traceutil.results.start_up import may_be_start_up
-from traceutil.results.wording import figure, places_text, replay_subset, row_title
+from traceutil.results.wording import figure, per_period, places_text, replay_subset, row_title
 
 _MOST_EXPLAINED = 3  # findings, in a terminal
 _LARGE_GAIN = 0.03  # of the step
@@ -127,6 +127,13 @@ def plan_notes(document: Document) -> Iterator[str]:
     # The replay's accuracy alone would read as that of the gains.
     yield "Gains hold if each fix does as assumed. " * (not replay.declined) + basis_text(replay)
     yield from _start_up_note(document)
+    waiting = document.points("comm.unsplit") + document.points("comm.bubble")
+    if document.is_subset and waiting >= 100 * _LARGE_GAIN:
+        yield (
+            f"Up to {figure(waiting / 100 * document.period_ms)} ms {per_period(document)} may be "
+            "waiting for untraced ranks. A fix that helps them too can gain more, even than "
+            "“at best”."
+        )
     if replay.declined:
         return
     if subset := replay_subset(replay.gpus, document):

@@ -74,7 +74,8 @@ def _notes(answer: Answer, document: Document) -> Iterator[str]:
             * match.is_innermost
         )
     if answer.limit:
-        yield f"The limit is then {_LIMITS[answer.limit]}."
+        may_wait = answer.limit == "comm" and document.is_subset
+        yield f"The limit is then {_LIMITS[answer.limit]}{', or an untraced rank' * may_wait}."
     # A faster host would only wait longer for a loader that sets the pace.
     is_paced = answer.limit == "loader" and background_wait_points(document) > 0
     fast_ms = None if is_paced else times.after_fast_host

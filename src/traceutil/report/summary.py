@@ -153,12 +153,15 @@ def observations(document: Document) -> Iterator[str]:
     """What stands beside the ledger rather than in it."""
     yield from _overlap(document)
     worst = next(iter(document.stragglers), None)
+    if worst and not _is_telling(worst, document):
+        worst = None
     if worst and worst.reason == "heavy_stage":
         share = sum(
             each.percent_of_waiting for each in document.stragglers if each.stage == worst.stage
         )
-        yield f"Stage {worst.stage} computes for longest, and causes {share:.0f}% of the waiting."
-    elif worst and _is_telling(worst, document):
+        waiting = "the waiting" + " among the traced ranks" * document.is_subset
+        yield f"Stage {worst.stage} computes for longest, and causes {share:.0f}% of {waiting}."
+    elif worst:
         yield f"Rank {worst.rank} {blame(worst, document)}."
     if pipeline := document.pipeline:
         text = f"Pipeline bubble: {pipeline.bubble_points:.1f} points in sends and receives"

@@ -53,7 +53,7 @@ _NEGATIVE_TITLES = {
     "matmul.precision": "precision above the peak's",
     "matmul.extra_flops": "FLOPs counted but never run",
 }
-_NOT_THE_HOSTS = ("idle.dependency", "idle.kernel_gaps")
+_NOT_THE_HOSTS = ("idle.dependency", "idle.kernel_gaps", "idle.unknown")
 _REASON_ROWS = {"late_host": "idle.", "late_starts": "idle.dependency", "more_copying": "copy."}
 
 
@@ -117,7 +117,7 @@ def straggler_reason(straggler: Straggler, document: Document) -> str:
     prefix = _REASON_ROWS.get(straggler.reason or "")
     if straggler.reason is None:
         passed_on = ", so it may be passing on an untraced rank's delay" * document.is_subset
-        return f"nothing in its own time explains why{passed_on}"
+        return f"nothing known of its own time explains why{passed_on}"
     excess = {
         name: ms
         for name, ms in straggler.excess_ms.items()

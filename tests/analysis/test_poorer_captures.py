@@ -1,0 +1,68 @@
+"""A capture that records less may say less, but nothing that the fuller one contradicts."""
+
+from dataclasses import replace
+
+import pytest
+
+import traceutil
+from fixtures.timeline import Timeline
+from fixtures.training import training_run
+from tests.analysis.helpers import FP8_GEMM, GEMM, MS, codes, one_gpu, prompt
+from tests.analysis.test_markers import trained
+from tests.helpers import text_of
+
+
+@pytest.mark.parametrize(("lacks_later", "step_ms"), [(False, 10), (True, 12.5)])
+def test_a_given_number_of_steps_leaves_out_the_step_before(analyse, lacks_later, step_ms):
+    timeline, process = one_gpu()
+    process.kernel(GEMM, MS, 6 * MS)
+    prompt(process, GEMM, 7 * MS, 16 * MS)
+    process.kernel(GEMM, 17 * MS, 26 * MS, launch=None if lacks_later else (8 * MS, 8 * MS + 5000))
+    result = analyse(timeline, num_steps=2)
+    assert result.step_ms == pytest.approx(step_ms)
+    assert ("backlog_skipped" in codes(result)) != lacks_later
+
+
+def test_fp8_on_an_unnamed_gpu_is_not_held_to_the_bf16_peak(analyse):
+    timeline = Timeline()
+    prompt(timeline.process(gpu=None), FP8_GEMM, MS, 11 * MS)
+    result = analyse(timeline, num_steps=1, peak_tflops=1000, flops_per_step=15e12)
+    assert result.mfu == pytest.approx(150)
+    assert analyse(timeline).to_dict()["mfu_ceiling"] == pytest.approx(200)
+
+
+def test_markers_without_launches_do_not_hide_the_steps(analyse, profiler):
+    loop = trained(6)
+    loop.mark()
+    loop.process.calls.clear()
+    assert analyse(loop.timeline, profiler).step_ms == pytest.approx(loop.step_ms, rel=0.01)
+    assert "num_steps_disagrees" not in codes(analyse(loop.timeline, profiler, num_steps=6))
+
+
+def test_idle_time_of_unknown_cause_is_not_put_on_a_host(analyse):
+    timeline = training_run(ranks=2, steps=4).timeline
+    early, late = timeline.processes
+    for process in timeline.processes:
+        process.calls.clear()
+    # Rank 1 does as much, but each of its kernels is over in half the time, and then it idles.
+    late.activities = [
+        each if each.message else replace(each, end_ns=(each.start_ns + each.end_ns) // 2)
+        for each in late.activities
+    ]
+    early.activities = [
+        replace(each, start_ns=each.start_ns - MS) if each.message else each
+        for each in early.activities
+    ]
+    worst = analyse(timeline).to_dict()["stragglers"][0]
+    assert worst["excess_ms"]["idle.unknown"] > 0
+    assert (worst["rank"], worst["reason"]) == (1, None)
+
+
+def test_one_ranks_bounds_are_said_to_leave_out_the_others(traces):
+    folder = traces / "torch" / "nanogpt_h100_8rank"
+    assert "untraced ranks" in text_of(traceutil.attribute(min(folder.iterdir())))
+
+
+def test_two_healthy_stages_of_a_pipeline_are_not_blamed(traces):
+    paths = [traces / "pipelines" / "slow_gpu" / f"rank{rank}.json.gz" for rank in (1, 10)]
+    assert "computes for longest" not in text_of(traceutil.attribute(paths))
