@@ -72,6 +72,14 @@ def test_a_gap_is_shared_by_its_causes_even_if_they_cross(analyse, profiler):
     assert ms(result, "idle.host_code") == pytest.approx(2)
 
 
+@pytest.mark.parametrize(("end_us", "is_awaited"), [(9900, True), (10_050, True), (5000, False)])
+def test_a_wait_for_gloos_thread_is_named(analyse, end_us, is_awaited):
+    timeline, process = gap_of_8_ms()
+    process.range("gloo:all_reduce", 1500 * US, end_us * US, thread=9)
+    [finding] = analyse(timeline).findings.query("id == 'idle.host_code'").itertuples()
+    assert ("gloo:all_reduce" in finding.evidence) == ("NCCL" in finding.fix) == is_awaited
+
+
 def test_a_busy_loader_thread_is_not_the_reason(analyse):
     timeline, process = gap_of_8_ms()
     process.range("data loading", MS, 11 * MS, thread=9)

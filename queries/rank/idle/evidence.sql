@@ -1,5 +1,5 @@
 -- What the host's state says about each gap.
--- Makes: drained_gap, fed_gap, input_gap, blind_gap
+-- Makes: drained_gap, awaited_gap, input_gap, blind_gap
 -- Needs: rank/gaps, rank/host/roles, rank/lost_launches, rank/operators/spans, rank/phases
 -- Needs: rank/slices, rank/threads, store/schema, summary/steps, lib/gaps, lib/time
 
@@ -27,14 +27,22 @@ ASOF LEFT JOIN (FROM operator_span SEMI JOIN hit USING (process_id, thread)) ope
     ON operator.process_id = hit.process_id AND operator.thread = hit.thread
     AND call_ns >= operator.start_ns;
 
--- One row for each long gap that ends as a loader's range on another thread does.
-CREATE TABLE fed_gap AS
-SELECT gap_id, name_id
+-- One row for each long gap that ends as a range on another thread does: a loader's, or a collective's on the CPU.
+CREATE TABLE awaited_gap AS
+WITH other AS (
+    SELECT process_id, name_id, start_ns, end_ns, 'data_loading' AS cause
+    FROM known_range ANTI JOIN model_thread USING (process_id, thread)
+    WHERE role = 'data_loading'
+    UNION ALL
+    -- gloo's own copy back to the GPU may end the gap, just before its range closes.
+    SELECT process_id, name_id, start_ns, end_ns - clock_slack_ns(), 'host_code'
+    FROM known_range SEMI JOIN (FROM label WHERE text ^@ 'gloo:') USING (name_id)
+)
+SELECT gap_id, name_id, cause AS awaited_cause
 FROM (FROM gap WHERE late_until_ns - start_ns >= long_gap_ns()) gap
-ASOF JOIN (FROM known_range ANTI JOIN model_thread USING (process_id, thread) WHERE role = 'data_loading') loader
-    ON loader.process_id = gap.process_id AND late_until_ns >= loader.end_ns
-WHERE late_until_ns - loader.end_ns <= least(long_gap_ns(), (late_until_ns - gap.start_ns) / 5)
-    AND loader.start_ns <= middle(gap.start_ns, late_until_ns);
+ASOF JOIN other ON other.process_id = gap.process_id AND late_until_ns >= other.end_ns
+WHERE late_until_ns - other.end_ns <= least(long_gap_ns(), (late_until_ns - gap.start_ns) / 5)
+    AND other.start_ns <= middle(gap.start_ns, late_until_ns);
 
 -- One row for each long gap at a step's edge that ends with a batch's copy to the GPU.
 CREATE TABLE input_gap AS

@@ -65,7 +65,7 @@ WITH main_context AS (
             CASE
                 WHEN updates THEN 'host_optimizer'
                 WHEN NOT is_unexplained THEN role
-                WHEN fed_gap.gap_id IS NOT NULL THEN 'data_loading'
+                WHEN awaited_cause IS NOT NULL THEN awaited_cause
                 WHEN is_long AND role IS NULL AND explained_ns < long_gap_ns() AND input_gap.gap_id IS NOT NULL THEN 'data_loading'
                 WHEN is_long THEN 'host_code'
                 WHEN drained_gap.gap_id IS NOT NULL THEN 'host_sync'
@@ -74,12 +74,12 @@ WITH main_context AS (
             coalesce(weighed.name_id, CASE cause
                 WHEN 'host_sync' THEN drained_gap.name_id
                 WHEN 'launch_bound' THEN coalesce(longest.name_id, launcher.name_id)
-                ELSE coalesce(fed_gap.name_id, longest.name_id)
+                ELSE coalesce(awaited_gap.name_id, longest.name_id)
             END) AS name_id,
             coalesce(is_inferred, true) AND cause != 'host_code' AS is_inferred
         FROM weighed
         JOIN (SELECT gap_id, operator_range_id FROM gap) USING (gap_id)
-        LEFT JOIN fed_gap USING (gap_id)
+        LEFT JOIN awaited_gap USING (gap_id)
         LEFT JOIN input_gap USING (gap_id)
         LEFT JOIN (SELECT gap_id, name_id FROM drained_gap) drained_gap USING (gap_id)
         LEFT JOIN (SELECT rowid AS operator_range_id, name_id FROM host_range) launcher USING (operator_range_id)

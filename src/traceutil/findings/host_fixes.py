@@ -19,6 +19,12 @@ _FIXES = {
 }
 _BY_ACTIVITY = [
     (
+        "idle.host_code",
+        "^gloo:",
+        "The host waits for a collective on the CPU, or for the last rank to reach it. Use NCCL "
+        "for tensors on the GPU, drop any barrier from the loop, and see what the other ranks do.",
+    ),
+    (
         "idle.allocator",
         "Host(Alloc|Malloc|Free|Register)|(Malloc|Free)Host",
         "This is pinned host memory: reuse one buffer, or pin in the loader with pin_memory=True.",
