@@ -9,18 +9,19 @@ from fixtures.timeline import Timeline
 from fixtures.training import training_run
 from tests.analysis.helpers import FP8_GEMM, GEMM, MS, codes, one_gpu, prompt
 from tests.analysis.test_markers import trained
-from tests.helpers import text_of
+from tests.helpers import messages, text_of
 
 
-@pytest.mark.parametrize(("lacks_later", "step_ms"), [(False, 10), (True, 12.5)])
-def test_a_given_number_of_steps_leaves_out_the_step_before(analyse, lacks_later, step_ms):
+@pytest.mark.parametrize("lacks_later", [False, True])
+def test_a_given_number_of_steps_may_not_count_the_step_before(analyse, lacks_later):
     timeline, process = one_gpu()
     process.kernel(GEMM, MS, 6 * MS)
     prompt(process, GEMM, 7 * MS, 16 * MS)
     process.kernel(GEMM, 17 * MS, 26 * MS, launch=None if lacks_later else (8 * MS, 8 * MS + 5000))
     result = analyse(timeline, num_steps=2)
-    assert result.step_ms == pytest.approx(step_ms)
-    assert ("backlog_skipped" in codes(result)) != lacks_later
+    assert result.step_ms == pytest.approx(12.5)
+    said = messages(result.to_dict(), "backlog")
+    assert ["a step takes 10.0 ms" in each for each in said] == ([] if lacks_later else [True])
 
 
 def test_fp8_on_an_unnamed_gpu_is_not_held_to_the_bf16_peak(analyse):
@@ -36,7 +37,19 @@ def test_markers_without_launches_do_not_hide_the_steps(analyse, profiler):
     loop.mark()
     loop.process.calls.clear()
     assert analyse(loop.timeline, profiler).step_ms == pytest.approx(loop.step_ms, rel=0.01)
-    assert "num_steps_disagrees" not in codes(analyse(loop.timeline, profiler, num_steps=6))
+    counted = analyse(loop.timeline, profiler, num_steps=6)
+    assert "num_steps_disagrees" not in codes(counted)
+    assert ["not used" in each for each in messages(counted.to_dict(), "empty_steps")] == [True]
+
+
+def test_a_side_without_launches_has_not_lost_its_wait_for_data(write):
+    loop = trained(6, wait_ns=200 * MS)
+    loop.mark()
+    full = write(loop.timeline)
+    loop.process.calls.clear()
+    change = traceutil.diff(full, write(loop.timeline), num_steps=6)
+    assert [row for row in change.rows.id if row.startswith("idle")] == ["idle.unknown"]
+    assert {"rows_merged", "different_windows"} <= codes(change)
 
 
 def test_idle_time_of_unknown_cause_is_not_put_on_a_host(analyse):

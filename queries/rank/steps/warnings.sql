@@ -1,7 +1,7 @@
 -- What was left out of the window, and how its steps were found.
 -- Makes: step_warning
--- Needs: rank/steps/extent, rank/steps/marker_warnings, rank/steps/markers, rank/steps/period
--- Needs: rank/steps/updates, rank/steps/window, rank/threads, lib/words
+-- Needs: rank/steps/extent, rank/steps/marked, rank/steps/marker_warnings, rank/steps/markers
+-- Needs: rank/steps/period, rank/steps/updates, rank/steps/window, rank/threads, lib/words
 -- Parameters: $num_steps
 
 -- One row a warning about a GPU.
@@ -20,17 +20,22 @@ WITH reason (left_out, code, why) AS (
         ('held_up', 'evaluation_awaited', 'some ranks wait there while others evaluate'),
         ('no_update', 'partial_steps', 'no update of the weights belongs there'),
         ('partial', 'partial_steps', 'the capture begins part of the way through'),
-        ('backlog', 'backlog_skipped', 'work launched before the capture, which is no part of the --num-steps steps'),
         ('early', 'late_ranks', 'other ranks had not begun to record')
+), unplaced AS (
+    SELECT gpu_id FROM marked_step GROUP BY ALL HAVING bool_and(problem IS NOT DISTINCT FROM 'empty')
 )
 SELECT gpu_id, code, message FROM marker_warning JOIN used_gpu USING (process_id)
+
+UNION ALL
+SELECT gpu_id, 'empty_steps', 'No launch of GPU work was recorded within the step markers, so they are not used.' FROM unplaced
 
 UNION ALL
 SELECT gpu_id, code,
     format('Left out {}: {}.', counted(count(*), 'step'), string_agg(DISTINCT why, '; or ' ORDER BY why))
 FROM step_choice JOIN reason USING (left_out)
 -- With --num-steps, the window may hold them after all.
-WHERE left_out != 'slow_start' OR gpu_id NOT IN (SELECT gpu_id FROM extent_window)
+WHERE (left_out != 'slow_start' OR gpu_id NOT IN (SELECT gpu_id FROM extent_window))
+    AND (left_out != 'empty' OR gpu_id NOT IN (FROM unplaced))
 GROUP BY gpu_id, code
 
 UNION ALL
@@ -45,6 +50,13 @@ GROUP BY gpu_id
 UNION ALL
 SELECT gpu_id, code, format('Left out the first {:,.1f} ms: {}.', skipped_ns / 1e6, why)
 FROM extent_window JOIN reason ON left_out = skipped
+
+UNION ALL
+SELECT gpu_id, 'backlog', format(
+    'The first {:,.1f} ms are work that was launched before the capture. If --num-steps does not count it, '
+    || 'a step takes {:,.1f} ms, and MFU is higher than shown.', (cleared_ns - start_ns) / 1e6, (end_ns - cleared_ns) / steps / 1e6
+)
+FROM extent_window WHERE steps IS NOT NULL AND (cleared_ns - start_ns) / (end_ns - start_ns) BETWEEN 0.03 AND 0.97
 
 UNION ALL
 SELECT gpu_id, 'steps_inferred', format(

@@ -141,6 +141,12 @@ def _mismatches(before: Document, after: Document) -> Iterator[Notice]:
                 f"{label} communicates, and does not say how large its job is. If it is over "
                 f"{side.job.gpus}, set gpus in --{label.lower()}-config for scaling efficiency.",
             )
+    if (before.window.source == "extent") != (after.window.source == "extent"):
+        yield Notice(
+            "different_windows",
+            "One side's steps are its whole capture, cut by --num-steps. They may hold more or "
+            "less than the other's with no change in the run.",
+        )
     ranks = [{gpu.rank for gpu in side.gpus} for side in (before, after)]
     if before.job.gpus == after.job.gpus and ranks[0] != ranks[1]:
         yield Notice(

@@ -13,6 +13,7 @@ UNSPLIT = "matmul.unsplit"
 MERGED = "matmul.merged"
 _SAME_SPLIT = 0.1  # of communication: a few calls at a capture's edges often lack a partner
 _SAME_COVERAGE = 0.05
+_DWARFS = 10
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def needed_merges(before: Document, after: Document) -> list[Merge]:
     merges = [
         *_matmul_merge(before, after, ids),
         *_comm_merge(before, after),
-        *_host_merge(before, after),
+        *(list(_idle_merge(before, after, ids)) or _host_merge(before, after)),
     ]
     return [merge for merge in merges if merge.rows & ids - {merge.into}]
 
@@ -90,6 +91,21 @@ def _comm_merge(before: Document, after: Document) -> Iterator[Merge]:
     elif unsplit and max(unsplit) - min(unsplit) > _SAME_SPLIT:
         reason = "One side lacks the ranks or the matches to tell waiting from transfer"
         yield Merge("comm.unsplit", frozenset({"comm.wait", "comm.transfer"}), reason)
+
+
+def _idle_merge(before: Document, after: Document, ids: set[str]) -> Iterator[Merge]:
+    def ms(side: Document, row: str) -> float:
+        return side.points(row) / 100 * side.period_ms
+
+    def unknown_share(side: Document) -> float:
+        return side.points("idle.unknown") / (side.points("idle") or 1)
+
+    seeing, blind = sorted((before, after), key=unknown_share)
+    if unknown_share(blind) - unknown_share(seeing) > 0.5:
+        # A row that dwarfs all the other side's idle time has changed, whatever that time is.
+        idle = (row for row in ids if is_under(row, "idle"))
+        rows = frozenset(row for row in idle if ms(seeing, row) <= _DWARFS * ms(blind, "idle"))
+        yield Merge("idle.unknown", rows, "One side lacks the launches to tell why the GPU idles")
 
 
 def _host_merge(before: Document, after: Document) -> Iterator[Merge]:
