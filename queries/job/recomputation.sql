@@ -27,4 +27,4 @@ SELECT gpu_id, 'backward' AS training_phase, 'gemm' AS kind,
     -- Both gradients together cost twice the forward FLOPs.
     greatest(backward - 2 * forward, by_shape) / backward AS repeated_share
 FROM excess
-WHERE forward > 0 AND repeated_share * backward > 0.1 * forward;
+WHERE forward > 0 AND backward > 0 AND repeated_share * backward > 0.1 * forward;

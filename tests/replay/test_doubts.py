@@ -6,6 +6,7 @@ import traceutil
 from fixtures.timeline import Timeline
 from tests.analysis import helpers as h
 from tests.analysis.helpers import MS, US
+from tests.helpers import text_of
 from tests.replay.helpers import loop
 from tests.replay.test_background_loader import NO_WORKERS, WORKERS, beside_a_loader, waiting_in
 
@@ -13,10 +14,6 @@ REDUCE = (
     "void at::native::reduce_kernel<128, 4, at::native::ReduceOp<float, "
     "at::native::func_wrapper_t<float, at::native::sum_functor<float, float, float> > > >(int)"
 )
-
-
-def text_of(prediction):
-    return " ".join(prediction.render().split())
 
 
 def warnings_of(prediction):

@@ -1,6 +1,5 @@
 """Turns a change into a step time: by replay where that is sound, and else as a bound."""
 
-from collections import Counter
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from traceutil.replay.graph import LOADER, ORDINARY, Floats, Graph
 from traceutil.replay.left_out import LeftOut
 from traceutil.replay.loader import background_wait_points, loader_floor_ms, loader_work_ms
 from traceutil.replay.network import Durations, Network
-from traceutil.replay.subtraction import saved_traffic_ms
+from traceutil.replay.subtraction import saved_in_turns_ms
 from traceutil.results.document import Document
 
 MOST_ERROR_PERCENT = 5
@@ -55,8 +54,7 @@ class Predictor:
     def __init__(self, graph: Graph, document: Document, logged_ms: float | None) -> None:
         self.graph = graph
         self.step_ms = document.period_ms
-        self._takes_turns = document.points("idle.other_gpu") > 0
-        self.declined = "a process's GPUs take turns" if self._takes_turns else graph.fault
+        self.declined = "a process's GPUs take turns" if document.takes_turns else graph.fault
         self.error_percent: float | None = None
         self.unprofiled: Unprofiled | None = None
         self._document = document
@@ -80,8 +78,9 @@ class Predictor:
 
     def after_ms(self, change: Change, subtracted_ms: float) -> float:
         """`subtracted_ms` is the ledger's saving, which serves if the replay is declined."""
-        if self._takes_turns:
-            return self._in_turns_ms(change, subtracted_ms)
+        if self._document.takes_turns:
+            saved_ms = saved_in_turns_ms(subtracted_ms, change, self.graph, self._document)
+            return max(self.step_ms - saved_ms, min(self.step_ms, self._host_floor_ms(change)))
         if self.declined:
             floor = self._floor_ms(change)
             floor = max(min(self.step_ms, floor), floor - self._floor_excess_ms)
@@ -135,18 +134,6 @@ class Predictor:
         return bool(
             (before.host_ns != after.host_ns).any() or (before.work_ns != after.work_ns).any()
         )
-
-    def _in_turns_ms(self, change: Change, subtracted_ms: float) -> float:
-        """While GPUs take turns, what one saves shortens the others' wait too."""
-        sharing = (
-            1
-            if EndTurns() in change
-            else max(Counter(gpu.rank for gpu in self._document.gpus).values())
-        )
-        # In a collective they all work at once.
-        together_ms = min(subtracted_ms, saved_traffic_ms(change, self.graph), key=abs)
-        saved_ms = together_ms + sharing * (subtracted_ms - together_ms)
-        return max(self.step_ms - saved_ms, min(self.step_ms, self._host_floor_ms(change)))
 
     def _calibrate(self) -> None:
         """Loops the steps, unless the trace is not yet steady and one pass fits it better."""
@@ -281,7 +268,7 @@ class Predictor:
 
     def _host_floor_ms(self, change: Change) -> float:
         # Of GPUs that take turns, each one's graph holds the host's work for all as its own.
-        if len(self.graph.events.gpu) and not self._takes_turns:
+        if len(self.graph.events.gpu) and not self._document.takes_turns:
             return self._step_ms(self._host_ns(self._changer.durations(self._base + change)))
         hosts = [gpu.host_work_ms or 0 for gpu in self._document.gpus]
         is_relieved = any(isinstance(each, ScaleHost | EndTurns) for each in change)

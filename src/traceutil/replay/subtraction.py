@@ -1,11 +1,12 @@
 """What a change saves if nothing else becomes the limit."""
 
+from collections import Counter
 from math import prod
 from statistics import fmean
 
 import numpy as np
 
-from traceutil.replay.changes import Balance, Change, Changer, Scale, ScaleHost
+from traceutil.replay.changes import Balance, Change, Changer, EndTurns, Scale, ScaleHost
 from traceutil.replay.graph import ORDINARY, Floats, Graph, IdleTime
 from traceutil.results.document import Document
 
@@ -16,9 +17,7 @@ def subtracted_ms(change: Change, graph: Graph, document: Document) -> float:
     """The mean GPU's ledger rows, each scaled by its speed-up. Negative for a slowdown."""
     saved_ms = _saved_ms(owned_a_step_ns(graph), change, graph)
     # Moving work between GPUs that take turns saves nothing.
-    if any(isinstance(effect, Balance) for effect in change) and not document.points(
-        "idle.other_gpu"
-    ):
+    if any(isinstance(effect, Balance) for effect in change) and not document.takes_turns:
         work_ms = [gpu.gpu_work_ms or 0 for gpu in document.gpus]
         saved_ms += max(work_ms) - fmean(work_ms)
     idle_points = sum(idle.points * (1 - _idle_left(idle, change)) for idle in graph.idle)
@@ -56,8 +55,14 @@ def faster_traffic_ms(change: Change, graph: Graph) -> float:
     return _mean_gpu_ms(_exposed_ns(graph) * (_left(change, graph) < 1))
 
 
-def saved_traffic_ms(change: Change, graph: Graph) -> float:
-    return _saved_ms(_exposed_ns(graph), change, graph)
+def saved_in_turns_ms(mean_ms: float, change: Change, graph: Graph, document: Document) -> float:
+    """While GPUs take turns, what one saves shortens the others' wait too."""
+    if EndTurns() in change:
+        return mean_ms
+    sharing = max(Counter(gpu.rank for gpu in document.gpus).values())
+    # In a collective they all work at once.
+    together_ms = min(mean_ms, _saved_ms(_exposed_ns(graph), change, graph), key=abs)
+    return together_ms + sharing * (mean_ms - together_ms)
 
 
 def _exposed_ns(graph: Graph) -> Floats:

@@ -45,9 +45,7 @@ def gain(finding: Finding, document: Document) -> str:
 
 
 def _hides_other_waits(finding: Finding, gain_ms: float, document: Document) -> bool:
-    if finding.id not in ("idle.host_sync", "idle.launch_bound") or document.points(
-        "idle.other_gpu"
-    ):
+    if finding.id not in ("idle.host_sync", "idle.launch_bound") or document.takes_turns:
         return False
     ledger_ms = sum(map(document.points, finding.rows)) / 100 * document.period_ms
     return gain_ms - ledger_ms > min(ledger_ms, _LARGE_GAIN * _start_ms(document))

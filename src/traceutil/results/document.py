@@ -364,6 +364,11 @@ class Document(Record, frozen=True, kw_only=True):
         return any(part.key != f"(no {view})" for part in self.parts(view))
 
     @property
+    def takes_turns(self) -> bool:
+        """Whether a process computes on one of its GPUs at a time."""
+        return self.points("idle.other_gpu") > 0
+
+    @property
     def is_subset(self) -> bool:
         """Whether the job has GPUs that are not among `gpus`."""
         return len(self.gpus) < self.job.gpus

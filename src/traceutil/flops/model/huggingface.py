@@ -12,11 +12,8 @@ from traceutil.flops.model.experts import with_usual_experts
 from traceutil.flops.model.families import FAMILIES, Family, Windows
 
 _HEADLESS_TASKS = ("Classification", "QuestionAnswering", "MultipleChoice", "RewardModel")
-_BARE_WRAPPERS = (
-    "LlavaModel",
-    "Mistral3Model",
-    "Kimi_K25Model",
-)  # around another family's text model
+# Around another family's text model, whose type does not give their name.
+_BARE_WRAPPERS = ("LlavaModel", "Mistral3Model", "Kimi_K25Model")
 _TASKS_WITH_HEAD = re.compile("CausalLM|ConditionalGeneration|LMHead|^$")
 _ATTENTION_TYPES = ("full_attention", "sliding_attention")
 
@@ -28,7 +25,7 @@ def from_config(values: Mapping[str, object], name: str) -> Architecture:
         notes.append("Only the language model is counted: with images, this is a lower bound.")
     if isinstance(nested, dict):
         tied = {key: values[key] for key in ["tie_word_embeddings"] if key in values}
-        # The head belongs to the whole model, whatever class its text model had alone.
+        # The head is the whole model's, whatever class its text model had. Either may tie it.
         outer = {key: values[key] for key in ["architectures", *tied] if values.get(key)}
         values = {"model_type": f"{values.get('model_type')}_text", **tied, **nested, **outer}
     family = _family(values.get("model_type"), name)
