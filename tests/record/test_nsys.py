@@ -53,7 +53,7 @@ def test_a_recording_holds_each_ranks_steps_and_step_time(nsys, tmp_path):
     (tmp_path / "train.py").write_text(TWO_RANKS)
     job = [*TORCHRUN, "train", tmp_path / "nvtx.so"]
     run = record(tmp_path / "100%p", job, "--profiler=nsys", cwd=tmp_path)
-    assert (run.returncode, run.stdout, warnings(run)) == (0, "", [])
+    assert (run.returncode, run.stdout, warnings(run)) == (0, "", []), run.stderr
     [report] = (tmp_path / "100%p").iterdir()
     export = exported(nsys, report)
     with closing(sqlite3.connect(export)) as con:
