@@ -177,23 +177,22 @@ def waiting_left_out_ms(paths, speedup):
 
 
 def without_launches(run):
-    """Its steps cannot be placed either, so times are for the whole window."""
     for process in run.timeline.processes:
         process.calls = []
     return run.timeline
 
 
 def test_a_bound_leaves_out_no_communication_that_it_subtracts(write):
-    run = training_run(ranks=3, link_gbs=5)
+    run = training_run(ranks=3, steps=4, link_gbs=5)
     two_of_three = write(without_launches(run))[:2]
-    exposed_ms = run.truth.time_ns("comm") / 3 / MS
+    exposed_ms = run.truth.time_ns("comm") / 3 / 4 / MS
     assert waiting_left_out_ms(two_of_three, "compute=2") == pytest.approx(exposed_ms, rel=0.05)
     assert waiting_left_out_ms(two_of_three, "comm=2") == 0
 
 
 def test_a_bound_leaves_out_a_pipelines_bubble(write):
-    run = pipeline_run("1f1b", stages=2, microbatches=2)
-    bubble_ms = run.truth.time_ns("comm.bubble") / 2 / MS
+    run = pipeline_run("1f1b", stages=2, microbatches=2, steps=3)
+    bubble_ms = run.truth.time_ns("comm.bubble") / 2 / 3 / MS
     paths = write(without_launches(run))
     assert waiting_left_out_ms(paths, "compute=2") == pytest.approx(bubble_ms, rel=0.1)
 
