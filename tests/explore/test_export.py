@@ -12,7 +12,7 @@ from pyarrow import parquet
 from fixtures import names
 from fixtures.kineto import write_kineto
 from fixtures.timeline import Timeline
-from tests.explore.test_sql import HOSTILE, succeeded, traceutil
+from tests.explore.test_sql import HOSTILE, messages_of, traceutil
 from traceutil import InputError
 from traceutil.db import sql
 from traceutil.explore.views import VIEWS
@@ -81,10 +81,6 @@ def test_an_export_among_the_traces_is_not_a_rank(trace):
     traceutil("export", trace, "-o", trace.parent / "owners.json")
     result = json.loads(traceutil("attribute", trace.parent, "--format", "json"))
     assert [gpu["window_ns"] for gpu in result["gpus"]] == [900_007 - 10_001]
-
-
-def messages_of(*arguments):
-    return " ".join(succeeded(*arguments).stderr.split())
 
 
 def test_a_files_name_chooses_its_format(trace, tmp_path):

@@ -27,6 +27,10 @@ def succeeded(*arguments):
     return result
 
 
+def messages_of(*arguments):
+    return " ".join(succeeded(*arguments).stderr.split())
+
+
 def traceutil(*arguments):
     return succeeded(*arguments).stdout
 

@@ -14,7 +14,7 @@ from fixtures.kineto import write_kineto
 from fixtures.nsys import write_nsys
 from fixtures.training import training_run
 from tests.conftest import unavailable
-from tests.explore.test_sql import traceutil
+from tests.explore.test_sql import messages_of, traceutil
 from traceutil import InputError
 from traceutil.cli.app import app
 from traceutil.readers import nsys_recipe as recipe
@@ -130,17 +130,15 @@ def test_tables_in_a_store_can_be_queried_and_exported(fake, report, tmp_path):
 
 @pytest.mark.parametrize(("name", "is_other"), [("run.sqlite", False), ("old.sqlite", True)])
 def test_tables_of_another_run_and_dropped_tables_are_told(fake, report, tmp_path, name, is_other):
-    def said(*arguments):
-        return " ".join(CliRunner().invoke(app, list(map(str, arguments))).stderr.split())
-
     fake("publish('one')")
     [export] = write_nsys(training_run(steps=1).timeline, tmp_path)
     ingest = "ingest", export.rename(tmp_path / name), "-o", (store := tmp_path / "run.duckdb")
     store.write_text("no store")
-    assert said(*ingest) == ""
-    assert ("like run.nsys-rep" in said("recipe", "r", report, "--store", store)) == is_other
-    assert "also held recipe_r_one." in said(*ingest)
-    assert said(*ingest) == ""
+    assert messages_of(*ingest) == ""
+    said = messages_of("recipe", "r", report, "--store", store)
+    assert ("like run.nsys-rep" in said) == is_other
+    assert "also held recipe_r_one." in messages_of(*ingest)
+    assert messages_of(*ingest) == ""
 
 
 @pytest.mark.parametrize(

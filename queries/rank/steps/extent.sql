@@ -1,7 +1,7 @@
 -- The window of a GPU whose steps are unknown, or are given only by their number.
 -- Makes: extent_window
--- Needs: rank/host/roles, rank/steps/markers, rank/steps/updates, rank/steps/window, rank/threads
--- Needs: rank/work, lib/owners
+-- Needs: rank/steps/markers, rank/steps/updates, rank/steps/warmup, rank/steps/window
+-- Needs: rank/threads, rank/work, lib/owners
 -- Parameters: $selects, $num_steps, $find_period
 
 -- One row for each such GPU. `skipped` says why it starts after its first activity.
@@ -32,10 +32,7 @@ WITH one_each AS (
         avg((start_ns < all_recording_ns)::INTEGER) AS early_share, any_value(all_recording_ns) AS all_recording_ns
     FROM work
     ANTI JOIN (FROM step_choice WHERE left_out IS NULL OR $selects) USING (gpu_id)
-    LEFT JOIN (
-        SELECT process_id, max(end_ns) AS warm_ns FROM known_range SEMI JOIN model_thread USING (process_id, thread)
-        WHERE role = 'warmup' AND $find_period GROUP BY ALL
-    ) USING (process_id)
+    LEFT JOIN (SELECT process_id, max(end_ns) AS warm_ns FROM any_warmup WHERE $find_period GROUP BY ALL) USING (process_id)
     LEFT JOIN common_start USING (gpu_id)
     GROUP BY gpu_id, process_id
 ), trimmed AS (

@@ -1,5 +1,5 @@
 -- The ranges named as warm-up, where there is something else to analyse.
--- Makes: only_warms_up, warmup_range
+-- Makes: any_warmup, only_warms_up, warmup_range
 -- Needs: rank/host/roles, rank/steps/updates, rank/threads
 
 -- One row a range. `until_ns` is the latest end of those that have begun by then.
