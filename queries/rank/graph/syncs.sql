@@ -1,6 +1,6 @@
 -- What the host waits for in each synchronising call, whether or not it blocked this time.
 -- Makes: host_wait
--- Needs: rank/graph/sample, rank/host/blocking, store/schema, lib/gaps
+-- Needs: rank/graph/sample, rank/host/silences, store/schema, lib/gaps
 
 -- One row for each such call. `place` orders it among the launches of the same `order_ns`.
 CREATE TABLE host_wait AS

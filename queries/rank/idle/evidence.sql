@@ -1,7 +1,7 @@
 -- What the host's state says about each gap.
 -- Makes: drained_gap, awaited_gap, input_gap, blind_gap
--- Needs: rank/gaps, rank/host/roles, rank/lost_launches, rank/operators/spans, rank/phases
--- Needs: rank/slices, rank/threads, store/schema, summary/steps, lib/gaps, lib/time
+-- Needs: rank/gaps, rank/host/roles, rank/host/silences, rank/lost_launches, rank/operators/spans
+-- Needs: rank/phases, rank/slices, rank/threads, store/schema, summary/steps, lib/gaps, lib/time
 
 -- One row for each gap in which a blocking call, begun while the GPU was busy, returned.
 CREATE TABLE drained_gap AS
@@ -28,6 +28,7 @@ ASOF LEFT JOIN (FROM operator_span SEMI JOIN hit USING (process_id, thread)) ope
     AND call_ns >= operator.start_ns;
 
 -- One row for each long gap that ends as a range on another thread does: a loader's, or a collective's on the CPU.
+-- Or that ends with a poll, before which the host slept.
 CREATE TABLE awaited_gap AS
 WITH other AS (
     SELECT process_id, name_id, start_ns, end_ns, 'data_loading' AS cause
@@ -37,6 +38,8 @@ WITH other AS (
     -- gloo's own copy back to the GPU may end the gap, just before its range closes.
     SELECT process_id, name_id, start_ns, end_ns - clock_slack_ns(), 'host_code'
     FROM known_range SEMI JOIN (FROM label WHERE text ^@ 'gloo:') USING (name_id)
+    UNION ALL
+    SELECT process_id, poll_id, start_ns, last_poll_ns, 'host_code' FROM silent_wait WHERE poll_id IS NOT NULL
 )
 SELECT gap_id, name_id, cause AS awaited_cause
 FROM (FROM gap WHERE late_until_ns - start_ns >= long_gap_ns()) gap

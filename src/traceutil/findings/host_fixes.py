@@ -25,6 +25,12 @@ _BY_ACTIVITY = [
         "for tensors on the GPU, drop any barrier from the loop, and see what the other ranks do.",
     ),
     (
+        "idle.host_code",
+        "(Event|Stream)Query$",
+        "The host polls the GPU, and sleeps on after it has finished. Unset "
+        "TORCH_NCCL_BLOCKING_WAIT, or replace your own loop of query() with wait_event().",
+    ),
+    (
         "idle.allocator",
         "Host(Alloc|Malloc|Free|Register)|(Malloc|Free)Host",
         "This is pinned host memory: reuse one buffer, or pin in the loader with pin_memory=True.",
