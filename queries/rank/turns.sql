@@ -2,14 +2,15 @@
 -- Makes: gpu_turn
 -- Needs: rank/slices, rank/threads, lib/gaps, lib/owners, lib/time
 
--- One row for each turn in such a process. It lasts from the end of the other GPUs' kernels to the next row.
+-- One row for each turn in such a process. It lasts until the next row, from the end of the other GPUs'
+-- kernels and of the copy that hands their result on.
 CREATE TABLE gpu_turn AS
 WITH several AS (
     SELECT process_id FROM used_gpu WHERE NOT is_stray GROUP BY ALL HAVING count(*) > 1
 ), added AS MATERIALIZED (
     -- What each kernel adds to the time in which its GPU, and any of its process's, computes.
     SELECT process_id, gpu_id, step, start_ns, max(end_ns) OVER of_process AS free_ns,
-        lag(gpu_id) OVER of_process IS DISTINCT FROM gpu_id AS opens,
+        lag(gpu_id) OVER of_process AS last_gpu_id, last_gpu_id IS DISTINCT FROM gpu_id AS opens,
         greatest(end_ns - greatest(start_ns, max(end_ns) OVER of_gpu), 0) AS own_ns,
         greatest(end_ns - greatest(start_ns, free_ns), 0) AS any_ns
     FROM slice SEMI JOIN several USING (process_id)
@@ -31,7 +32,9 @@ WITH several AS (
         -- Replicas that one slow host feeds kernel by kernel do not overlap either, but none waits for another.
         AND (sum(turns) < sum(kernels) / 10 OR sum(any_ns) > sum(turns) * long_gap_ns())
 )
-SELECT process_id, coalesce(free_ns, before_everything()) AS start_ns, arg_max(gpu_id, (added.start_ns, gpu_id)) AS gpu_id
-FROM added SEMI JOIN taking USING (process_id)
-WHERE opens
+SELECT opening.process_id, greatest(free_ns, copy.end_ns, before_everything()) AS start_ns,
+    arg_max(opening.gpu_id, (opening.start_ns, opening.gpu_id)) AS gpu_id
+FROM (FROM added SEMI JOIN taking USING (process_id) WHERE opens) opening
+ASOF LEFT JOIN (FROM slice SEMI JOIN taking USING (process_id) WHERE kind IN ('peer', 'd2d', 'd2h')) copy
+    ON copy.gpu_id = last_gpu_id AND opening.start_ns >= copy.end_ns
 GROUP BY 1, 2;

@@ -63,7 +63,7 @@ SELECT 'unequal_windows', format(
     'The GPUs'' windows last from {:,.1f} to {:,.1f} ms, as when captures start or stop at different times. '
     || 'Figures are means over them, and ranks are compared as if the shorter went on alike.', min(window_ns) / 1e6, max(window_ns) / 1e6
 )
-FROM gpu WHERE source = 'extent' HAVING stretch(min(window_ns), max(window_ns)) > 1
+FROM gpu WHERE source = 'extent' HAVING stretch(min(window_ns), max(window_ns)) > 1 AND count(DISTINCT process_id) > 1
 
 UNION ALL
 SELECT DISTINCT 'step_numbers_differ',

@@ -80,6 +80,18 @@ def test_a_wait_for_gloos_thread_is_named(analyse, end_us, is_awaited):
     assert ("gloo:all_reduce" in finding.evidence) == ("NCCL" in finding.fix) == is_awaited
 
 
+@pytest.mark.parametrize(
+    ("first", "row"),
+    [("gloo:all_gather", "idle.host_code"), ("[DALI][Executor] RunCPU", "idle.data_loading")],
+)
+def test_a_short_collective_does_not_hide_the_wait_before_it(analyse, first, row):
+    timeline, process = gap_of_8_ms()
+    process.range(first, 1500 * US, 9500 * US, thread=8)
+    process.range("gloo:all_reduce", 9600 * US, 9900 * US, thread=9)
+    top = analyse(timeline).idle.iloc[0]
+    assert (top.id, top.host_activity) == (row, first)
+
+
 def test_a_busy_loader_thread_is_not_the_reason(analyse):
     timeline, process = gap_of_8_ms()
     process.range("data loading", MS, 11 * MS, thread=9)

@@ -1,5 +1,7 @@
 """A capture that records less may say less, but nothing that the fuller one contradicts."""
 
+import gzip
+import json
 from dataclasses import replace
 
 import pytest
@@ -79,3 +81,15 @@ def test_one_ranks_bounds_are_said_to_leave_out_the_others(traces):
 def test_two_healthy_stages_of_a_pipeline_are_not_blamed(traces):
     paths = [traces / "pipelines" / "slow_gpu" / f"rank{rank}.json.gz" for rank in (1, 10)]
     assert "computes for longest" not in text_of(traceutil.attribute(paths))
+
+
+def test_a_kernel_that_lost_its_operator_is_neither_new_nor_gone(traces, tmp_path):
+    whole = traces / "torch/resnet50_v100_workers4_2021.json.gz"
+    trace = json.loads(gzip.decompress(whole.read_bytes()))
+    trace["traceEvents"] = [each for each in trace["traceEvents"] if each.get("cat") != "Operator"]
+    bare = tmp_path / "bare.json"
+    bare.write_text(json.dumps(trace))
+    causes = traceutil.diff(whole, bare).causes
+    [gemms] = causes.query("id == 'matmul.gemm'").explanation
+    assert "run on both sides" in gemms
+    assert not causes.explanation.str.contains(r"\bnew\b|\bgone\b").any()

@@ -3,14 +3,14 @@
 import pytest
 
 import traceutil
-from tests.analysis.helpers import ADD, ALL_REDUCE, GEMM, MS, US, edited, ms, one_gpu
+from tests.analysis.helpers import ADD, ALL_REDUCE, GEMM, MS, US, codes, edited, ms, one_gpu
 
 FIRST_STREAM = 7  # each GPU has one, in order
 
 
 @pytest.fixture
 def spread(write):
-    """Four steps. Forward goes through the GPUs in turn, and backward returns."""
+    """Forward goes through the GPUs in turn, and backward returns."""
 
     def made(
         gpus=2,
@@ -21,10 +21,14 @@ def spread(write):
         run=50,
         reduce_ms=0,
         second_share=1,
+        copy_ms=0,
+        steps=4,
+        is_marked=True,
+        has_calls=True,
     ):
         timeline, process = one_gpu()
         host = free = MS
-        for step in range(4):
+        for step in range(steps):
             began = host
             process.range("data loading", host, host + load_ms * MS + 1)
             host += load_ms * MS + US
@@ -35,13 +39,20 @@ def spread(write):
                     launch = host, host + 5 * US
                     process.kernel(name, start, free, launch=launch, stream=FIRST_STREAM + gpu)
                     host += launch_us * US
+                if copy_ms:
+                    span, launch = (free, free + copy_ms * MS), (host, host + US)
+                    process.copy("peer", *span, launch=launch, stream=FIRST_STREAM + gpu)
+                    host, free = host + 5 * US, span[1]
             for gpu in range(gpus if reduce_ms else 0):
                 span, launch = (free, free + reduce_ms * MS), (host, host + US)
                 process.kernel(ALL_REDUCE, *span, launch=launch, stream=FIRST_STREAM + gpu)
             free += reduce_ms * MS
             process.call("cudaStreamSynchronize", host, max(host, free) + 5 * US)
             host = max(host, free) + 50 * US
-            process.range(f"ProfilerStep#{step}", began, host)
+            if is_marked:
+                process.range(f"ProfilerStep#{step}", began, host)
+        if not has_calls:
+            process.calls.clear()
 
         def place(trace, on_gpu):
             [first] = trace["deviceProperties"]
@@ -109,3 +120,30 @@ def test_a_longer_wait_for_a_turn_is_not_the_cause_of_a_change(spread):
     change = traceutil.diff(spread(4), spread(4, gemm_us=400))
     assert change.causes.title[0] == "GEMMs"
     assert change.causes.delta_ms.sum() == pytest.approx(400 * 0.1, rel=0.01)
+
+
+def test_a_counted_step_holds_the_waits_at_its_edges(spread):
+    result = traceutil.attribute(spread(gpus=4, steps=1, is_marked=False), num_steps=1)
+    # Eight turns of 30 ms, two for each GPU.
+    assert result.to_dict()["window"]["step_ms"] == pytest.approx(240, rel=0.01)
+    assert result.points("idle.other_gpu") == pytest.approx(75, abs=0.5)
+    assert not {"windows_apart", "unequal_windows"} & codes(result)
+
+
+def test_windows_that_leave_out_those_waits_say_so(spread):
+    result = traceutil.attribute(spread(gpus=4, steps=1, is_marked=False))
+    # They last 8, 6, 4 and 2 of the eight turns.
+    [message] = result.warnings.query("code == 'windows_apart'").message
+    assert "62% of its time" in message or "63% of its time" in message
+    assert "unequal_windows" not in codes(result)
+
+
+def test_a_turn_lasts_until_its_result_is_copied(spread):
+    result = traceutil.attribute(spread(copy_ms=10))
+    assert result.points("idle.other_gpu") == pytest.approx(50, abs=0.5)
+    assert result.points("idle.dependency") < 0.1
+
+
+def test_a_wait_for_data_has_not_vanished_with_the_launches(spread):
+    change = traceutil.diff(spread(load_ms=15), spread(load_ms=15, has_calls=False), num_steps=4)
+    assert {row for row in change.rows.id if "idle" in row} == {"idle.other_gpu", "idle.unknown"}

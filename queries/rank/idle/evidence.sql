@@ -30,22 +30,33 @@ ASOF LEFT JOIN (FROM operator_span SEMI JOIN hit USING (process_id, thread)) ope
 -- One row for each long gap that ends as a range on another thread does: a loader's, or a collective's on the CPU.
 -- Or that ends with a poll, before which the host slept.
 CREATE TABLE awaited_gap AS
-WITH other AS (
+WITH on_cpu AS (
+    -- Collectives in a row are one wait, as all_gather_object's two are.
+    SELECT *, count_if(opens) OVER (PARTITION BY process_id ORDER BY start_ns) AS run
+    FROM (
+        SELECT process_id, name_id, start_ns, end_ns, start_ns > max(end_ns) OVER earlier + long_gap_ns() AS opens
+        FROM known_range SEMI JOIN (FROM label WHERE text ^@ 'gloo:') USING (name_id)
+        WINDOW earlier AS (PARTITION BY process_id ORDER BY start_ns ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+    )
+), other AS MATERIALIZED (
     SELECT process_id, name_id, start_ns, end_ns, 'data_loading' AS cause
     FROM known_range ANTI JOIN model_thread USING (process_id, thread)
     WHERE role = 'data_loading'
     UNION ALL
     -- gloo's own copy back to the GPU may end the gap, just before its range closes.
-    SELECT process_id, name_id, start_ns, end_ns - clock_slack_ns(), 'host_code'
-    FROM known_range SEMI JOIN (FROM label WHERE text ^@ 'gloo:') USING (name_id)
+    SELECT process_id, arg_max(name_id, end_ns - start_ns) OVER so_far, min(start_ns) OVER so_far,
+        end_ns - clock_slack_ns(), 'host_code'
+    FROM on_cpu
+    WINDOW so_far AS (PARTITION BY process_id, coalesce(run, 0) ORDER BY end_ns)
     UNION ALL
     SELECT process_id, poll_id, start_ns, last_poll_ns, 'host_code' FROM silent_wait WHERE poll_id IS NOT NULL
 )
-SELECT gap_id, name_id, cause AS awaited_cause
-FROM (FROM gap WHERE late_until_ns - start_ns >= long_gap_ns()) gap
-ASOF JOIN other ON other.process_id = gap.process_id AND late_until_ns >= other.end_ns
+SELECT DISTINCT ON (gap_id) gap_id, name_id, other.cause AS awaited_cause
+FROM (FROM gap, (SELECT DISTINCT cause FROM other) WHERE late_until_ns - start_ns >= long_gap_ns()) gap
+ASOF JOIN other ON other.process_id = gap.process_id AND other.cause = gap.cause AND late_until_ns >= other.end_ns
 WHERE late_until_ns - other.end_ns <= least(long_gap_ns(), (late_until_ns - gap.start_ns) / 5)
-    AND other.start_ns <= middle(gap.start_ns, late_until_ns);
+    AND other.start_ns <= middle(gap.start_ns, late_until_ns)
+ORDER BY gap_id, other.end_ns DESC, other.cause;
 
 -- One row for each long gap at a step's edge that ends with a batch's copy to the GPU.
 CREATE TABLE input_gap AS

@@ -2,7 +2,7 @@
 -- Makes: extent_window
 -- Needs: rank/steps/markers, rank/steps/updates, rank/steps/warmup, rank/steps/window
 -- Needs: rank/threads, rank/work, lib/owners
--- Parameters: $selects, $num_steps, $find_period
+-- Parameters: $use_steps, $selects, $num_steps, $find_period
 
 -- One row for each such GPU. `skipped` says why it starts after its first activity.
 -- Work that was launched before the capture lasts until `cleared_ns`.
@@ -35,6 +35,14 @@ WITH one_each AS (
     LEFT JOIN (SELECT process_id, max(end_ns) AS warm_ns FROM any_warmup WHERE $find_period GROUP BY ALL) USING (process_id)
     LEFT JOIN common_start USING (gpu_id)
     GROUP BY gpu_id, process_id
+), of_process AS (
+    -- A step is the process's, and GPUs that take turns wait for theirs at its edges too.
+    SELECT * REPLACE (
+        if(is_counted, min(start_ns) OVER together, start_ns) AS start_ns,
+        if(is_counted, max(end_ns) OVER together, end_ns) AS end_ns
+    )
+    FROM recorded, (SELECT $use_steps AND $num_steps::BIGINT IS NOT NULL AS is_counted)
+    WINDOW together AS (PARTITION BY process_id)
 ), trimmed AS (
     SELECT gpu_id, end_ns, list_max([
         {'start_ns': start_ns, 'is_first': true, 'skipped': NULL},
@@ -43,7 +51,7 @@ WITH one_each AS (
     ]) AS opening, start_ns AS first_ns, CASE WHEN has_backlog THEN unlaunched_ns END AS cleared_ns,
     -- Steps that are cut off come out of a given number.
     ceil($num_steps::BIGINT * (1 - coalesce(early_share, 0)) - 0.499)::BIGINT AS steps
-    FROM recorded
+    FROM of_process
 )
 SELECT gpu_id, opening.start_ns, end_ns, if(steps = 0, 1, steps) AS steps,
     opening.skipped, opening.start_ns - first_ns AS skipped_ns, cleared_ns

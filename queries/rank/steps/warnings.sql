@@ -59,6 +59,19 @@ SELECT gpu_id, 'backlog', format(
 FROM extent_window WHERE steps IS NOT NULL AND (cleared_ns - start_ns) / (end_ns - start_ns) BETWEEN 0.03 AND 0.97
 
 UNION ALL
+SELECT gpu_id, 'windows_apart', format(
+    'One process drives {} GPUs, whose windows hold on average {:.0f}% of its time. Their waits for each other '
+    || 'outside those are not counted, so MFU is too high for the job: give --num-steps, or mark the steps.', gpus, 100 * share
+)
+FROM (
+    SELECT gpu_id, count(*) OVER together AS gpus,
+        avg(end_ns - start_ns) OVER together / (max(end_ns) OVER together - min(start_ns) OVER together) AS share
+    FROM extent_window JOIN used_gpu USING (gpu_id)
+    WINDOW together AS (PARTITION BY process_id)
+)
+WHERE share < 0.9
+
+UNION ALL
 SELECT gpu_id, 'steps_inferred', format(
     'No marker gives a training step. Steps were inferred from a kernel that recurs with {}.{}', sign,
     CASE

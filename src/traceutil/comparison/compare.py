@@ -142,10 +142,11 @@ def _mismatches(before: Document, after: Document) -> Iterator[Notice]:
                 f"{side.job.gpus}, set gpus in --{label.lower()}-config for scaling efficiency.",
             )
     if (before.window.source == "extent") != (after.window.source == "extent"):
+        label = "BEFORE" if before.window.source == "extent" else "AFTER"
         yield Notice(
             "different_windows",
-            "One side's steps are its whole capture, cut by --num-steps. They may hold more or "
-            "less than the other's with no change in the run.",
+            f"{label}'s steps are one stretch of time, divided by --num-steps. They may hold more "
+            "or less than the other side's with no change in the run.",
         )
     ranks = [{gpu.rank for gpu in side.gpus} for side in (before, after)]
     if before.job.gpus == after.job.gpus and ranks[0] != ranks[1]:

@@ -1,6 +1,7 @@
 """Says why compute kernels take more or less time."""
 
 from collections.abc import Iterator
+from statistics import median
 from typing import NamedTuple
 
 from traceutil.comparison.kernels import calls, family, grouped, owned_ms
@@ -54,7 +55,7 @@ def kernel_causes(before: Document, after: Document) -> Iterator[Cause]:
         elif swaps_attention and name == _ATTENTION:
             why, title = _fusing(old, new), "Attention and GEMMs"
         else:
-            why = _what_happened(old, new, before, after)
+            why = _reclassed(old, new, before, after) or _what_happened(old, new, before, after)
         if name == "memory_bound" and not why.label:
             why = why._replace(label=_leading_kind(old, new))
         explanation = f"{times(owned_ms(old), owned_ms(new))}: {why.sentence}."
@@ -102,6 +103,28 @@ def _leading_kind(old: list[Kernel], new: list[Kernel]) -> str:
 
 def times(old_ms: float, new_ms: float) -> str:
     return f"From {figure(old_ms)} to {figure(new_ms)} ms a step"
+
+
+def _reclassed(
+    old: list[Kernel], new: list[Kernel], before: Document, after: Document
+) -> _Why | None:
+    """Where kernels that run on both sides have moved between this kind and another."""
+    here, everywhere = _gains_ms(old, new), _gains_ms(before.kernels, after.kernels)
+    # The median is what is gained here and lost elsewhere, or the reverse, and else zero.
+    moved = {name: median([0, ms, ms - everywhere[name]]) for name, ms in here.items()}
+    delta = sum(here.values())
+    if not delta or sum(moved.values()) / delta < MOST:
+        return None
+    largest = max(moved, key=lambda name: moved[name] / delta)
+    sentence = f"kernels that run on both sides count as another kind on one, above all {largest}"
+    return _Why(sentence, "classed differently")
+
+
+def _gains_ms(old: list[Kernel], new: list[Kernel]) -> dict[str, float]:
+    first, second = (grouped(side, lambda kernel: kernel.short_name) for side in (old, new))
+    return {
+        name: owned_ms(second[name]) - owned_ms(first[name]) for name in sorted({*first, *second})
+    }
 
 
 def _what_happened(old: list[Kernel], new: list[Kernel], before: Document, after: Document) -> _Why:

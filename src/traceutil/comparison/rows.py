@@ -98,13 +98,15 @@ def _idle_merge(before: Document, after: Document, ids: set[str]) -> Iterator[Me
         return side.points(row) / 100 * side.period_ms
 
     def unknown_share(side: Document) -> float:
-        return side.points("idle.unknown") / (side.points("idle") or 1)
+        return side.points("idle.unknown") / (sum(map(side.points, idle)) or 1)
 
+    # A wait for another GPU's turn shows without launches.
+    idle = [row for row in ids if row.startswith("idle.") and row != "idle.other_gpu"]
     seeing, blind = sorted((before, after), key=unknown_share)
     if unknown_share(blind) - unknown_share(seeing) > 0.5:
         # A row that dwarfs all the other side's idle time has changed, whatever that time is.
-        idle = (row for row in ids if is_under(row, "idle"))
-        rows = frozenset(row for row in idle if ms(seeing, row) <= _DWARFS * ms(blind, "idle"))
+        blind_ms = sum(ms(blind, row) for row in idle)
+        rows = frozenset(row for row in idle if ms(seeing, row) <= _DWARFS * blind_ms)
         yield Merge("idle.unknown", rows, "One side lacks the launches to tell why the GPU idles")
 
 
