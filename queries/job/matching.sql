@@ -37,7 +37,8 @@ WITH probe AS (
     SELECT probe.group_id, probe.gpu_id, probe.activity_id,
         probe.end_ns - reference.end_ns AS offset_ns,
         probe.sequence = reference.sequence AS is_numbered,
-        probe.start_ns <= reference.end_ns AND reference.start_ns <= probe.end_ns AS overlapped
+        probe.start_ns <= reference.end_ns AND reference.start_ns <= probe.end_ns AS overlapped,
+        overlapped AND abs(offset_ns) <= end_slack_ns(probe, reference) AS is_concurrent
     FROM probe
     JOIN (FROM matchable WHERE is_reference) reference USING (group_id)
     WHERE may_be_same(probe, reference)
@@ -67,6 +68,13 @@ FROM (
     FROM credible JOIN best USING (group_id, gpu_id)
     WHERE abs(offset_ns - nearest_ns) <= 1000000
     GROUP BY group_id, gpu_id, activity_id
+    UNION ALL
+    -- Long collectives on a slow link end too far apart to vote, but the wall clocks may pair them.
+    SELECT group_id, gpu_id, arg_min(offset_ns, (abs(offset_ns), offset_ns))
+    FROM tally ANTI JOIN best USING (group_id, gpu_id)
+    WHERE is_concurrent
+    GROUP BY group_id, gpu_id, activity_id, probes
+    QUALIFY count(*) OVER (PARTITION BY group_id, gpu_id) >= 0.8 * probes
 )
 GROUP BY ALL;
 
@@ -94,9 +102,7 @@ WITH reference AS (
     WHERE may_be_same(other, reference)
         -- The kernels of one collective run at the same time, and end at about the same time.
         AND other.start_ns <= reference.end_ns + 50000 AND reference.start_ns <= other.end_ns + 50000
-        AND (other.sequence = reference.sequence OR distance_ns <= greatest(
-            1000000, least(other.end_ns - other.start_ns, reference.end_ns - reference.start_ns) / 4
-        ))
+        AND (other.sequence = reference.sequence OR distance_ns <= end_slack_ns(other, reference))
 ), mutual AS (
     SELECT DISTINCT * EXCLUDE (distance_ns) FROM pair
     QUALIFY rank() OVER (PARTITION BY gpu_id, activity_id ORDER BY distance_ns, match_id) = 1

@@ -1,5 +1,5 @@
 -- The kind of collective that a range or a recorded message names.
--- Makes: collective_kind, may_be_same, element_type, shown_group, members_key
+-- Makes: collective_kind, may_be_same, end_slack_ns, element_type, shown_group, members_key
 
 CREATE OR REPLACE MACRO collective_kind(name) AS CASE
     WHEN regexp_matches(name, '(?i)reduce_?scatter') THEN 'reduce_scatter'
@@ -18,6 +18,10 @@ END;
 CREATE OR REPLACE MACRO may_be_same(a, b) AS
     (a.kind = b.kind OR 'unknown' IN (a.kind, b.kind))
     AND coalesce(a.bytes = b.bytes, true) AND coalesce(a.sequence = b.sequence, true);
+
+-- How far apart two such parts may end.
+CREATE OR REPLACE MACRO end_slack_ns(a, b) AS
+    greatest(1000000, least(a.end_ns - a.start_ns, b.end_ns - b.start_ns) / 4);
 
 -- One name for PyTorch's and NCCL's names of a type.
 CREATE OR REPLACE MACRO element_type(name) AS CASE

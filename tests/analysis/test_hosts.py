@@ -75,6 +75,19 @@ def test_the_profilers_buffer_and_a_cpu_optimizer(shared):
     assert on_cpu.findings.id[0] == "idle.host_optimizer"
 
 
+@pytest.mark.parametrize(("paused", "row"), [(2, "idle.host_code"), (6, "idle.host_optimizer")])
+def test_an_occasional_pause_is_no_optimizer_on_the_cpu(analyse, paused, row):
+    timeline, process = h.one_gpu()
+    start = MS
+    for step in range(6):
+        resumed = start + (35 if step >= 6 - paused else 20) * MS
+        h.prompt(process, h.GEMM, start + 10 * US, start + 20 * MS)
+        h.prompt(process, h.ADD, resumed + 10 * US, resumed + MS)
+        process.range("Optimizer.step#SGD.step", start + 19 * MS, resumed + MS)
+        process.range(f"ProfilerStep#{step}", start, start := resumed + MS)
+    assert ms(analyse(timeline), row) == pytest.approx(15 * paused / 6, abs=0.05)
+
+
 def test_qwens_unfused_kernels_have_a_module_and_a_line(real, traces):
     result = real("qwen05b")
     norm = result.by("module").loc["Qwen2RMSNorm"]

@@ -93,3 +93,18 @@ def test_a_kernel_that_lost_its_operator_is_neither_new_nor_gone(traces, tmp_pat
     [gemms] = causes.query("id == 'matmul.gemm'").explanation
     assert "run on both sides" in gemms
     assert not causes.explanation.str.contains(r"\bnew\b|\bgone\b").any()
+
+
+@pytest.mark.parametrize("steps", [1, 2])
+def test_unrecorded_work_from_before_the_capture_is_no_part_of_a_step(analyse, profiler, steps):
+    """The host is 40 ms ahead, and each step's one kernel takes 50."""
+    timeline, process = one_gpu()
+    for step in range(steps):
+        host = (1 + 50 * step) * MS
+        process.range(f"ProfilerStep#{step}", host, host + 50 * MS)
+        process.kernel(GEMM, host + 40 * MS, host + 90 * MS, launch=(host + MS, host + 2 * MS))
+    result = analyse(timeline, profiler)
+    assert result.to_dict()["window"]["step_ms"] == pytest.approx(50)
+    assert ["38.0 ms" in each for each in messages(result.to_dict(), "unrecorded_backlog")] == [
+        True
+    ]

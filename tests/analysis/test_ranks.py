@@ -39,6 +39,16 @@ def test_only_exposed_waiting_is_charged(analyse, profiler):
     assert list(result.stragglers.wait_caused_ns) == [3 * MS * len(STARTS)]
 
 
+def test_long_collectives_match_although_their_ends_scatter(analyse):
+    timeline, (first, second) = job(2)
+    for start, apart_ms in zip(STARTS, (-9, 6, -3, 12, 0, 3), strict=True):
+        start *= 100
+        meet([first], [start], start + 700 * MS)
+        meet([second], [start + 500 * MS], start + (700 + apart_ms) * MS)
+    result = analyse(timeline, num_steps=len(STARTS))
+    assert ms(result, "comm.wait") == pytest.approx(500 / 2, rel=0.02)
+
+
 def test_different_collectives_are_never_matched(analyse):
     timeline, (first, second) = job(2)
     for start in STARTS:

@@ -64,6 +64,13 @@ def test_a_kernel_without_a_launch_goes_with_the_one_before_it(analyse):
     assert step_times(analyse(timeline)) == {0: 10.5, 1: 9.5}
 
 
+@pytest.mark.parametrize(("later_ms", "recurs"), [(60, True), (30, False)])
+def test_a_slow_first_step_may_be_a_periodic_stall(analyse, later_ms, recurs):
+    warnings = analyse(marked_steps([60, 10, 10, later_ms, 10, 10])[0]).warnings
+    [message] = warnings.query("code == 'slow_start_skipped'").message
+    assert ("A later step is as slow" in message) == recurs
+
+
 def test_slow_leading_steps_are_left_out_but_later_ones_stay(analyse):
     result = analyse(marked_steps([90, 50, 10, 10, 10, 60, 10, 10, 10])[0])
     assert list(step_times(result)) == [2, 3, 4, 5, 6, 7, 8]

@@ -78,6 +78,12 @@ def test_a_host_that_goes_on_as_the_gpu_finishes_has_waited(write, replayed, pro
     assert after(*run, "matmul=3") == pytest.approx(16.5, abs=0.2)
 
 
+@pytest.mark.parametrize(("late_us", "work_ms"), [(700, 1.7), (3000, 49)])
+def test_one_silence_suffices_for_a_collective(write, replayed, late_us, work_ms):
+    timeline = steps(lambda process, now, done, step: done + late_us * US, h.ALL_REDUCE, count=1)
+    assert host_work_ms(replayed(write(timeline))[0]) == pytest.approx(work_ms, abs=0.1)
+
+
 def test_a_few_such_steps_of_many_are_chance(write, replayed):
     timeline = steps(lambda _, now, done, step: done + (5 * MS if step % 4 else 50 * US), count=8)
     assert host_work_ms(replayed(write(timeline))[0]) == pytest.approx(46 + 3.76, abs=0.1)

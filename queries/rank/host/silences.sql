@@ -38,10 +38,11 @@ WITH launched AS (
 ), on_gpu AS MATERIALIZED (
     FROM silence JOIN used_gpu USING (process_id)
 ), ended AS (
-    SELECT on_gpu.*, latest[1] AS awaited_ns, latest[2] AS activity_id, false AS is_collective
+    SELECT on_gpu.*, latest[1] AS awaited_ns, latest[2] AS activity_id, false AS is_collective,
+        start_ns AS since_ns
     FROM on_gpu ASOF JOIN backlog ON backlog.gpu_id = on_gpu.gpu_id AND start_ns >= launch_ns
     UNION ALL
-    SELECT on_gpu.*, collective.end_ns, activity_id, true
+    SELECT on_gpu.*, collective.end_ns, activity_id, true, greatest(on_gpu.start_ns, collective.start_ns)
     FROM on_gpu ASOF JOIN (FROM work WHERE is_comm(owner) AND is_model_work) collective
         ON collective.gpu_id = on_gpu.gpu_id AND on_gpu.end_ns + clock_slack_ns() >= collective.end_ns
     WHERE launch_ns <= on_gpu.start_ns
@@ -66,10 +67,9 @@ WITH polling AS (
         AND coalesce(last_poll_ns - min(poll.start_ns) FILTER (poll.start_ns > awaited_ns + clock_slack_ns()), 0) <= long_gap_ns()
 ), timed AS (
     -- Chance would end one silence in fifty so closely.
-    SELECT *, end_ns - awaited_ns BETWEEN -clock_slack_ns()
-        AND if(is_collective, clock_slack_ns(), least(long_gap_ns(), (end_ns - start_ns) / 50)) AS goes_on
+    SELECT *, end_ns - awaited_ns BETWEEN -clock_slack_ns() AND (awaited_ns - since_ns) / 50 AS goes_on
     FROM awaitable_end
-    WHERE least(end_ns, awaited_ns) - start_ns >= 10 * long_gap_ns()
+    WHERE least(end_ns, awaited_ns) - since_ns >= 10 * long_gap_ns()
 ), silent AS (
     SELECT gpu_id, process_id, thread, activity_id, start_ns, least(end_ns, awaited_ns) AS end_ns, start_ns AS silence_ns
     FROM timed

@@ -43,21 +43,25 @@ WITH main_context AS (
     )
     GROUP BY stretch_id
 ), gpu_optimizer AS (
-    SELECT process_id AS lane, bool_or(work_class.kind = 'optimizer') AS is_fused
+    SELECT process_id AS lane, bool_or(work_class.kind = 'optimizer') AS is_fused, count(DISTINCT step) AS steps
     FROM slice JOIN work_class USING (class_id)
     WHERE phase = 'optimizer' AND is_compute(slice.owner)
     GROUP BY ALL
-), weighed AS (
+), in_optimizer AS (
     SELECT *, end_ns - start_ns AS ns,
         -- A GPU optimizer's bookkeeping can take a few milliseconds too.
         coalesce(role = 'optimizer' AND CASE
             WHEN is_fused IS NULL THEN ns >= long_gap_ns()
             ELSE ns >= 10 * long_gap_ns() AND (NOT is_fused OR in_operators_ns >= ns / 2)
-        END, false) AS updates,
-        coalesce(role = 'optimizer' AND NOT updates, true) AS is_unexplained,
+        END, false) AS may_update,
+        -- One that launches kernels may also be paused now and then, as any code may.
+        may_update AND 2 * count_if(may_update) OVER (PARTITION BY lane) > coalesce(steps, 0) AS updates
+    FROM late_stretch LEFT JOIN main_context USING (id) LEFT JOIN gpu_optimizer USING (lane)
+), weighed AS (
+    SELECT *, coalesce(role = 'optimizer' AND NOT updates, true) AS is_unexplained,
         sum(ns) FILTER (is_unexplained) OVER (PARTITION BY gap_id) >= long_gap_ns() AS is_long,
         coalesce(sum(ns) FILTER (NOT is_unexplained AND NOT updates) OVER (PARTITION BY gap_id), 0) AS explained_ns
-    FROM late_stretch LEFT JOIN main_context USING (id) LEFT JOIN gpu_optimizer USING (lane)
+    FROM in_optimizer
 ), piece AS MATERIALIZED (
     SELECT row_number() OVER () AS id, gpu_id AS lane, part.*
     FROM (

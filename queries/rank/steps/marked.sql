@@ -1,7 +1,7 @@
 -- Carries steps over from the host's time to each GPU's.
--- Makes: marked_step
+-- Makes: unrecorded_backlog, marked_step
 -- Needs: rank/steps/early_stop, rank/steps/evaluation, rank/threads, rank/work, lib/intervals
--- Needs: lib/owners, lib/time
+-- Needs: lib/gaps, lib/owners, lib/time
 
 -- One row for each stretch of the host's time from one boundary to the next.
 CREATE TABLE host_stretch AS
@@ -12,6 +12,15 @@ SELECT *, coalesce(lead(start_ns) OVER (PARTITION BY process_id ORDER BY start_n
 FROM boundary;
 
 SET VARIABLE step_bits = (SELECT cell_bits(avg(end_ns - start_ns)) FROM host_stretch);
+
+-- One row for each GPU whose first recorded work starts long after its launch. It waits behind work
+-- from before the capture, which a profiler that has only just started does not see.
+CREATE TABLE unrecorded_backlog AS
+SELECT gpu_id, process_id, arg_min(call_end_ns, start_ns) AS launched_ns, min(start_ns) AS cleared_ns
+FROM (SELECT gpu_id, process_id, start_ns, coalesce(call_end_ns, start_ns) AS call_end_ns FROM work WHERE is_model_work)
+GROUP BY gpu_id, process_id
+-- A process's other GPUs may wait for their turn.
+QUALIFY cleared_ns - launched_ns >= 10 * long_gap_ns() AND cleared_ns = min(cleared_ns) OVER (PARTITION BY process_id);
 
 -- One row for each step of each GPU.
 CREATE TABLE marked_step AS
@@ -43,7 +52,7 @@ WITH on_stream AS (
     GROUP BY gpu_id, host_ns
 ), on_gpu AS (
     SELECT gpu_id, process_id, host_ns, activities,
-        greatest(host_ns, max(last_end_ns) OVER (
+        greatest(host_ns, cleared_ns, max(last_end_ns) OVER (
             PARTITION BY gpu_id ORDER BY host_ns ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
         )) AS gpu_ns
     FROM (
@@ -52,6 +61,7 @@ WITH on_stream AS (
     )
     JOIN (FROM used_gpu WHERE NOT is_stray) USING (process_id)
     LEFT JOIN launched USING (gpu_id, host_ns)
+    LEFT JOIN (SELECT DISTINCT process_id, cleared_ns FROM unrecorded_backlog) USING (process_id)
 )
 SELECT opening.gpu_id, step.process_id, source, text AS name, number, opening.gpu_ns AS start_ns,
     closing.gpu_ns AS end_ns, step.start_ns AS host_start_ns, step.end_ns AS host_end_ns,

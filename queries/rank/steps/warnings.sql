@@ -32,7 +32,9 @@ SELECT gpu_id, 'empty_steps', 'No launch of GPU work was recorded within the ste
 UNION ALL
 SELECT gpu_id, code,
     format('Left out {}: {}.', counted(count(*), 'step'), string_agg(DISTINCT why, '; or ' ORDER BY why))
-FROM step_choice JOIN reason USING (left_out)
+    || if(code = 'slow_start_skipped' AND max(end_ns - start_ns) < 1.1 * max(kept_ns), ' A later step is as slow, so this may be no warm-up.', '')
+FROM (SELECT *, max(end_ns - start_ns) FILTER (left_out IS NULL) OVER (PARTITION BY gpu_id) AS kept_ns FROM step_choice)
+JOIN reason USING (left_out)
 -- With --num-steps, the window may hold them after all.
 WHERE (left_out != 'slow_start' OR gpu_id NOT IN (SELECT gpu_id FROM extent_window))
     AND (left_out != 'empty' OR gpu_id NOT IN (FROM unplaced))
@@ -57,6 +59,14 @@ SELECT gpu_id, 'backlog', format(
     || 'a step takes {:,.1f} ms, and MFU is higher than shown.', (cleared_ns - start_ns) / 1e6, (end_ns - cleared_ns) / steps / 1e6
 )
 FROM extent_window WHERE steps IS NOT NULL AND (cleared_ns - start_ns) / (end_ns - start_ns) BETWEEN 0.03 AND 0.97
+
+UNION ALL
+SELECT gpu_id, 'unrecorded_backlog', format(
+    'The first recorded work starts {:,.1f} ms after its launch, probably behind work from before the capture. '
+    || 'The window starts with it.', (cleared_ns - launched_ns) / 1e6
+)
+FROM unrecorded_backlog JOIN step_choice USING (gpu_id)
+WHERE left_out IS NULL AND start_ns = cleared_ns
 
 UNION ALL
 SELECT gpu_id, 'windows_apart', format(
