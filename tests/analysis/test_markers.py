@@ -186,6 +186,41 @@ def test_evaluation_between_steps_is_set_aside(analyse, profiler, name, marked):
     assert (name or "evaluation") in messages(result.to_dict(), "evaluation_skipped")[0]
 
 
+def with_rollouts(every, name=None):
+    loop = Loop()
+    for number in range(6):
+        start_ns, end_ns = loop.evaluate(4 * (number % every == 0))
+        if name:
+            loop.process.range(name, start_ns + 1, end_ns)
+        loop.train().start_ns = start_ns
+    loop.mark()
+    return loop
+
+
+def test_a_teacher_that_is_called_evaluation_stays(analyse):
+    named, plain = (analyse(with_rollouts(1, name).timeline) for name in ("teacher_eval", None))
+    assert named.step_ms == plain.step_ms
+    assert "evaluation_skipped" not in codes(named)
+
+
+def test_steps_with_a_rollout_are_also_counted_in(analyse):
+    loop = with_rollouts(2)
+    mean_ms = (loop.rank.drained_ns - loop.steps[0].start_ns) / 6 / MS
+    [message] = messages(analyse(loop.timeline).to_dict(), "evaluation_skipped")
+    assert f"a step takes {mean_ms:.1f} ms" in message
+    kept = analyse(loop.timeline, step_pattern="^step")
+    assert kept.step_ms == pytest.approx(mean_ms, rel=0.005)
+
+
+@pytest.mark.parametrize("name", ["opt_model", "OPT decoder"])
+def test_a_model_that_is_called_opt_is_no_optimizer(analyse, name):
+    loop = trained(3)
+    loop.mark()
+    for step in loop.steps:
+        loop.process.range(name, step.start_ns + 1, step.backward_starts[0])
+    assert analyse(loop.timeline).mfu == pytest.approx(loop.mfu, rel=0.005)
+
+
 def test_a_training_forward_pass_that_is_called_evaluation_stays(analyse):
     loop = trained(3)
     loop.mark()

@@ -6,6 +6,7 @@ import traceutil
 from fixtures.timeline import Group, Message, Tensor
 from tests.analysis import helpers as h
 from tests.analysis.helpers import MS, US
+from tests.replay.helpers import loop
 
 SPLIT_K = "void cublasLt::splitKreduce_kernel<32, 16, int, float, __nv_bfloat16>(int)"
 
@@ -223,3 +224,16 @@ def test_a_line_that_holds_all_of_it_under_many_ranges_is_not_said_to_be_the_les
         launch = ((10 * index + 2) * US, (10 * index + 7) * US)
         process.kernel(h.ADD, (index + 1) * MS, (index + 2) * MS, launch=launch)
     assert not findings_of(write(timeline))["memory_bound.unfused"]["is_mostly_elsewhere"]
+
+
+@pytest.mark.parametrize(("optimizer", "takes_fused"), [("AdamW", True), ("RMSprop", False)])
+def test_fused_is_offered_only_to_optimizers_that_take_it(write, optimizer, takes_fused):
+    name = "void at::native::multi_tensor_apply_kernel<BinaryOpScalarFunctor<float>>"
+    timeline = loop(kernels=10, kernel_us=1000, host_us=20, name=name)
+    [process] = timeline.processes
+    for step in list(process.ranges):
+        process.range(f"Optimizer.step#{optimizer}.step", step.start_ns + 1, step.end_ns)
+    [fix] = (
+        traceutil.attribute(write(timeline)).findings.query("id == 'memory_bound.optimizer'").fix
+    )
+    assert ("fused=True" in fix) == takes_fused

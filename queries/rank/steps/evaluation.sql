@@ -17,16 +17,23 @@ WITH named AS (
     ), before_everything())
 ), whole AS (
     SELECT process_id, start_ns, end_ns FROM split_step SEMI JOIN named USING (process_id) WHERE updates > 0
-), held AS (
-    SELECT own.process_id, name_id, own.end_ns - own.start_ns AS ns, step.start_ns AS step_start_ns,
-        coalesce(max(own.end_ns) FILTER (own.updates_before = step.updates_before) OVER in_step, step.start_ns) AS start_ns,
-        coalesce(min(own.start_ns) FILTER (own.updates_before > step.updates_before) OVER in_step, step.end_ns) AS end_ns,
-        step.matmuls - sum(own.matmuls) OVER in_step AS training_matmuls
+), placed AS (
+    SELECT own.*, step.start_ns AS step_start_ns, step.end_ns AS step_end_ns, step.matmuls AS step_matmuls,
+        own.updates_before = step.updates_before AS leads
     FROM outermost own
     ASOF JOIN training_in(whole, training_launch, weight_update) step
         ON step.process_id = own.process_id AND own.start_ns >= step.start_ns
+    JOIN (SELECT process_id AS counted_id, count(*) AS steps FROM whole GROUP BY ALL) ON counted_id = own.process_id
     WHERE own.start_ns < step.end_ns
-    WINDOW in_step AS (PARTITION BY step.process_id, step.start_ns)
+    -- What comes before every update feeds it, as a teacher or PPO's evaluate_actions does.
+    QUALIFY count(DISTINCT step.start_ns) FILTER (leads) OVER (PARTITION BY own.process_id, name_id) < greatest(2, steps)
+), held AS (
+    SELECT process_id, name_id, own.end_ns - own.start_ns AS ns, step_start_ns,
+        coalesce(max(own.end_ns) FILTER (leads) OVER in_step, step_start_ns) AS start_ns,
+        coalesce(min(own.start_ns) FILTER (NOT leads) OVER in_step, step_end_ns) AS end_ns,
+        step_matmuls - sum(matmuls) OVER in_step AS training_matmuls
+    FROM placed own
+    WINDOW in_step AS (PARTITION BY process_id, step_start_ns)
 )
 SELECT process_id, name_id, ns, step_start_ns, start_ns, end_ns
 FROM training_in(held, training_launch, weight_update)

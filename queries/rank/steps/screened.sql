@@ -2,6 +2,7 @@
 -- Makes: screened_step
 -- Needs: rank/lost_launches, rank/steps/marked, rank/steps/period
 -- Needs: rank/steps/updates, rank/steps/warmup, lib/progress
+-- Parameters: $step_pattern
 
 -- One row for each step of each GPU, with the `problem` for which it is left out.
 CREATE TABLE screened_step AS
@@ -25,7 +26,7 @@ SELECT gpu_id, source, name, number, gpu_start_ns AS start_ns, gpu_end_ns AS end
     signed.start_ns AS host_start_ns, signed.end_ns AS host_end_ns, matmuls, coalesce(problem, CASE
     WHEN has_lost_kernels AND count_if(problem IS NULL AND NOT has_lost_kernels) OVER whole > 0 THEN 'lost'
     -- More matmuls, but no more backward work: an evaluation that no range names.
-    WHEN updates > 0 AND matmuls >= 1.25 * median(matmuls) FILTER (problem IS NULL) OVER whole
+    WHEN $step_pattern::VARCHAR IS NULL AND updates > 0 AND matmuls >= 1.25 * median(matmuls) FILTER (problem IS NULL) OVER whole
         AND backward BETWEEN 1 AND 1.05 * median(backward) FILTER (problem IS NULL) OVER whole THEN 'extra_forward'
 END) AS problem
 FROM signed

@@ -23,6 +23,9 @@ WITH reason (left_out, code, why) AS (
         ('early', 'late_ranks', 'other ranks had not begun to record')
 ), unplaced AS (
     SELECT gpu_id FROM marked_step GROUP BY ALL HAVING bool_and(problem IS NOT DISTINCT FROM 'empty')
+), kept AS (
+    SELECT gpu_id, count(*) AS kept, sum(end_ns - start_ns) AS kept_ns, max(end_ns - start_ns) AS longest_ns
+    FROM step_choice WHERE left_out IS NULL GROUP BY ALL
 )
 SELECT gpu_id, code, message FROM marker_warning JOIN used_gpu USING (process_id)
 
@@ -32,9 +35,16 @@ SELECT gpu_id, 'empty_steps', 'No launch of GPU work was recorded within the ste
 UNION ALL
 SELECT gpu_id, code,
     format('Left out {}: {}.', counted(count(*), 'step'), string_agg(DISTINCT why, '; or ' ORDER BY why))
-    || if(code = 'slow_start_skipped' AND max(end_ns - start_ns) < 1.1 * max(kept_ns), ' A later step is as slow, so this may be no warm-up.', '')
-FROM (SELECT *, max(end_ns - start_ns) FILTER (left_out IS NULL) OVER (PARTITION BY gpu_id) AS kept_ns FROM step_choice)
-JOIN reason USING (left_out)
+    || CASE
+        WHEN code = 'slow_start_skipped' AND max(end_ns - start_ns) < 1.1 * max(longest_ns)
+            THEN ' A later step is as slow, so this may be no warm-up.'
+        WHEN code = 'evaluation_skipped' AND sum(end_ns - start_ns) > max(kept_ns) / 4 THEN format(
+            ' If that is part of training, as a rollout or a reference model is, a step takes {:,.1f} ms: --window all keeps it.',
+            (max(kept_ns) + sum(end_ns - start_ns)) / (max(kept) + count_if(left_out = 'extra_forward')) / 1e6
+        )
+        ELSE ''
+    END
+FROM step_choice JOIN reason USING (left_out) LEFT JOIN kept USING (gpu_id)
 -- With --num-steps, the window may hold them after all.
 WHERE (left_out != 'slow_start' OR gpu_id NOT IN (SELECT gpu_id FROM extent_window))
     AND (left_out != 'empty' OR gpu_id NOT IN (FROM unplaced))

@@ -122,6 +122,7 @@ _FSDP_COPIES = _Remedy(
     0.3,
 )
 _FUSED_OPTIMIZER = re.compile(r"(?i)(adam|lamb|sgd|adagrad|lion)\w*functor|fused_?(adam|sgd)")
+_TAKE_FUSED = {"Adam", "AdamW", "SGD", "Adagrad"}  # all of torch.optim's that do
 _FUSED_CAST = re.compile("(?i)swiglu|geglu|gelu|silu|(rms|layer)_?norm")
 _EAGER_INDEXING = re.compile("at::native|at::cuda::kernel|at_cuda_detail")
 LINK_ROWS = ("copy.h2d", "copy.d2h")  # the copies in each take turns on one link
@@ -173,7 +174,7 @@ def proposals(document: Document) -> Iterator[Proposal]:
             evidence=f"{remedy.subject} takes {duration(points, document)}, in "
             f"{counted(calls, 'call')}. "
             f"The largest is {largest(kernels, 'memory_bound', 'copy')}{rate}.{doubt}",
-            fix=fix_unless_start_up(remedy.fix, remedy.id, document),
+            fix=fix_unless_start_up(_fix(remedy, kernels), remedy.id, document),
             assumption=_assumption(remedy, points, document),
         )
         proposal = shortening(
@@ -182,6 +183,14 @@ def proposals(document: Document) -> Iterator[Proposal]:
         if remedy is _FUSE_OPTIMIZER:
             proposal = with_fewer_launches(proposal, kernels, 1 - remedy.saves)
         yield proposal
+
+
+def _fix(remedy: _Remedy, kernels: list[Kernel]) -> str:
+    ranges = " ".join(place.range or "" for kernel in kernels for place in kernel.places)
+    classes = set(re.findall(r"Optimizer\.step#(\w+)", ranges))
+    if remedy is not _FUSE_OPTIMIZER or not classes or classes & _TAKE_FUSED:
+        return remedy.fix
+    return f"Compile the optimizer's step, or look for a fused {min(classes)}."
 
 
 def _prefetch(document: Document) -> _Remedy:
