@@ -70,11 +70,12 @@ FROM (
     GROUP BY group_id, gpu_id, activity_id
     UNION ALL
     -- Long collectives on a slow link end too far apart to vote, but the wall clocks may pair them.
+    -- All must pair, as a skew of one collective's length would pair most.
     SELECT group_id, gpu_id, arg_min(offset_ns, (abs(offset_ns), offset_ns))
     FROM tally ANTI JOIN best USING (group_id, gpu_id)
     WHERE is_concurrent
     GROUP BY group_id, gpu_id, activity_id, probes
-    QUALIFY count(*) OVER (PARTITION BY group_id, gpu_id) >= 0.8 * probes
+    QUALIFY count(*) OVER (PARTITION BY group_id, gpu_id) = probes
 )
 GROUP BY ALL;
 

@@ -1,5 +1,5 @@
 -- The lengths that tell one kind of idle time from another.
--- Makes: queue_latency_ns, long_gap_ns, gap_cell, is_plain_gap, sync_cost_ns, nearly_full_queue
+-- Makes: queue_latency_ns, long_gap_ns, long_silence_ns, gap_cell, is_plain_gap, sync_cost_ns, nearly_full_queue
 -- Makes: clock_slack_ns, may_follow
 
 -- A queued kernel starts within this long; a longer wait is for something else.
@@ -7,6 +7,9 @@ CREATE OR REPLACE MACRO queue_latency_ns() AS 30000;
 
 -- No launch takes the host this long, so it was doing something else.
 CREATE OR REPLACE MACRO long_gap_ns() AS 1000000;
+
+-- Only so long a wait can be told from chance by its timing alone.
+CREATE OR REPLACE MACRO long_silence_ns() AS 10000000;
 
 -- No long gap fits in one of these cells, so sorting them in place of every event finds them all.
 CREATE OR REPLACE MACRO gap_cell(time_ns) AS time_ns // (long_gap_ns() // 2);

@@ -108,3 +108,13 @@ def test_unrecorded_work_from_before_the_capture_is_no_part_of_a_step(analyse, p
     assert ["38.0 ms" in each for each in messages(result.to_dict(), "unrecorded_backlog")] == [
         True
     ]
+
+
+def test_a_first_kernel_that_waits_for_a_recorded_copy_has_no_backlog(analyse):
+    timeline, process = one_gpu()
+    process.range("ProfilerStep#0", MS, 81 * MS)
+    process.copy("h2d", MS, 31 * MS, launch=(MS - 5000, MS), stream=9, thread=9)
+    process.kernel(GEMM, 31 * MS, 81 * MS, launch=(2 * MS, 3 * MS))
+    result = analyse(timeline)
+    assert result.step_ms == pytest.approx(80)
+    assert "unrecorded_backlog" not in codes(result)

@@ -65,7 +65,7 @@ def test_polls_that_go_on_after_the_gpu_has_finished_wait_for_something_else(wri
 
 def test_the_allocators_polls_around_host_code_are_no_wait(write, replayed):
     def pause(process, now, done, step):
-        for at in (now, now + 5 * US, now + 10 * US, done + 5 * MS):
+        for at in (now, now + 5 * US, now + 700 * US, done + 5 * MS):
             process.call("cudaEventQuery", at, at + 2 * US)
         return done + 5 * MS + 20 * US
 
@@ -87,6 +87,26 @@ def test_one_silence_suffices_for_a_collective(write, replayed, late_us, work_ms
 def test_a_few_such_steps_of_many_are_chance(write, replayed):
     timeline = steps(lambda _, now, done, step: done + (5 * MS if step % 4 else 50 * US), count=8)
     assert host_work_ms(replayed(write(timeline))[0]) == pytest.approx(46 + 3.76, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("data loading", "annotation"), ("aten::eig", "operator")]
+)
+def test_known_work_that_takes_as_long_as_the_gpus_is_work(write, replayed, name, kind):
+    def pause(process, now, done, step):
+        process.range(name, now + US, done + 500 * US, kind=kind)
+        return done + 510 * US
+
+    assert host_work_ms(replayed(write(steps(pause)))[0]) == pytest.approx(46.5, abs=0.1)
+
+
+def test_a_short_collective_does_not_hide_the_wait_for_a_long_one(write, replayed):
+    def pause(process, now, done, step):
+        process.kernel(h.ALL_REDUCE, done, done + 30 * US, launch=(now, now + 5 * US))
+        return done + 60 * US
+
+    timeline = steps(pause, h.ALL_REDUCE, count=1)
+    assert host_work_ms(replayed(write(timeline))[0]) == pytest.approx(1.06, abs=0.1)
 
 
 def test_a_host_that_runs_operators_meanwhile_has_not_waited(write, replayed):

@@ -55,7 +55,9 @@ WITH main_context AS (
             ELSE ns >= 10 * long_gap_ns() AND (NOT is_fused OR in_operators_ns >= ns / 2)
         END, false) AS may_update,
         -- One that launches kernels may also be paused now and then, as any code may.
-        may_update AND 2 * count_if(may_update) OVER (PARTITION BY lane) > coalesce(steps, 0) AS updates
+        may_update AND (
+            coalesce(in_operators_ns >= ns / 2, false) OR 2 * count_if(may_update) OVER (PARTITION BY lane) > coalesce(steps, 0)
+        ) AS updates
     FROM late_stretch LEFT JOIN main_context USING (id) LEFT JOIN gpu_optimizer USING (lane)
 ), weighed AS (
     SELECT *, coalesce(role = 'optimizer' AND NOT updates, true) AS is_unexplained,

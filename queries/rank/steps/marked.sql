@@ -13,14 +13,19 @@ FROM boundary;
 
 SET VARIABLE step_bits = (SELECT cell_bits(avg(end_ns - start_ns)) FROM host_stretch);
 
--- One row for each GPU whose first recorded work starts long after its launch. It waits behind work
--- from before the capture, which a profiler that has only just started does not see.
+-- One row for each process whose first kernel starts long after its launch, and not for any recorded work.
+-- It waits behind work from before the capture, which a profiler that has only just started does not see.
 CREATE TABLE unrecorded_backlog AS
-SELECT gpu_id, process_id, arg_min(call_end_ns, start_ns) AS launched_ns, min(start_ns) AS cleared_ns
-FROM (SELECT gpu_id, process_id, start_ns, coalesce(call_end_ns, start_ns) AS call_end_ns FROM work WHERE is_model_work)
-GROUP BY gpu_id, process_id
--- A process's other GPUs may wait for their turn.
-QUALIFY cleared_ns - launched_ns >= 10 * long_gap_ns() AND cleared_ns = min(cleared_ns) OVER (PARTITION BY process_id);
+WITH late AS MATERIALIZED (
+    SELECT process_id, arg_min(coalesce(call_end_ns, start_ns), start_ns) AS launched_ns, min(start_ns) AS cleared_ns
+    FROM work
+    WHERE is_model_work AND is_compute(owner)
+    GROUP BY ALL
+    HAVING cleared_ns - launched_ns >= long_silence_ns()
+)
+FROM late ANTI JOIN (
+    FROM work JOIN late USING (process_id) WHERE start_ns < cleared_ns AND end_ns > middle(launched_ns, cleared_ns)
+) USING (process_id);
 
 -- One row for each step of each GPU.
 CREATE TABLE marked_step AS
@@ -61,7 +66,7 @@ WITH on_stream AS (
     )
     JOIN (FROM used_gpu WHERE NOT is_stray) USING (process_id)
     LEFT JOIN launched USING (gpu_id, host_ns)
-    LEFT JOIN (SELECT DISTINCT process_id, cleared_ns FROM unrecorded_backlog) USING (process_id)
+    LEFT JOIN unrecorded_backlog USING (process_id)
 )
 SELECT opening.gpu_id, step.process_id, source, text AS name, number, opening.gpu_ns AS start_ns,
     closing.gpu_ns AS end_ns, step.start_ns AS host_start_ns, step.end_ns AS host_end_ns,

@@ -2,7 +2,7 @@
 -- Makes: step_warning
 -- Needs: rank/steps/extent, rank/steps/marked, rank/steps/marker_warnings, rank/steps/markers
 -- Needs: rank/steps/period, rank/steps/updates, rank/steps/window, rank/threads, lib/words
--- Parameters: $num_steps
+-- Parameters: $num_steps, $use_steps
 
 -- One row a warning about a GPU.
 CREATE TABLE step_warning AS
@@ -72,16 +72,17 @@ FROM extent_window WHERE steps IS NOT NULL AND (cleared_ns - start_ns) / (end_ns
 
 UNION ALL
 SELECT gpu_id, 'unrecorded_backlog', format(
-    'The first recorded work starts {:,.1f} ms after its launch, probably behind work from before the capture. '
+    'The first recorded kernel starts {:,.1f} ms after its launch, probably behind work from before the capture. '
     || 'The window starts with it.', (cleared_ns - launched_ns) / 1e6
 )
-FROM unrecorded_backlog JOIN step_choice USING (gpu_id)
+FROM unrecorded_backlog JOIN used_gpu USING (process_id) JOIN step_choice USING (gpu_id)
 WHERE left_out IS NULL AND start_ns = cleared_ns
 
 UNION ALL
 SELECT gpu_id, 'windows_apart', format(
     'One process drives {} GPUs, whose windows hold on average {:.0f}% of its time. Their waits for each other '
-    || 'outside those are not counted, so MFU is too high for the job: give --num-steps, or mark the steps.', gpus, 100 * share
+    || 'outside those are not counted, so MFU is too high for the job: {}.', gpus, 100 * share,
+    if($use_steps, 'give --num-steps, or mark the steps', 'drop --window all')
 )
 FROM (
     SELECT gpu_id, count(*) OVER together AS gpus,

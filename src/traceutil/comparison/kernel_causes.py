@@ -1,7 +1,6 @@
 """Says why compute kernels take more or less time."""
 
 from collections.abc import Iterator
-from statistics import median
 from typing import NamedTuple
 
 from traceutil.comparison.kernels import calls, family, grouped, owned_ms
@@ -109,22 +108,21 @@ def _reclassed(
     old: list[Kernel], new: list[Kernel], before: Document, after: Document
 ) -> _Why | None:
     """Where kernels that run on both sides have moved between this kind and another."""
-    here, everywhere = _gains_ms(old, new), _gains_ms(before.kernels, after.kernels)
-    # The median is what is gained here and lost elsewhere, or the reverse, and else zero.
-    moved = {name: median([0, ms, ms - everywhere[name]]) for name, ms in here.items()}
-    delta = sum(here.values())
-    if not delta or sum(moved.values()) / delta < MOST:
+    was, now, all_before, all_after = (
+        grouped(side, lambda kernel: kernel.short_name)
+        for side in (old, new, before.kernels, after.kernels)
+    )
+    moved_ms = {}
+    for name in sorted({*was, *now}):
+        gained = calls(now[name]) - calls(was[name])
+        if abs(calls(all_after[name]) - calls(all_before[name])) < abs(gained) / 2:
+            moved_ms[name] = owned_ms(now[name]) - owned_ms(was[name])
+    delta = owned_ms(new) - owned_ms(old)
+    if not delta or sum(moved_ms.values()) / delta < MOST:
         return None
-    largest = max(moved, key=lambda name: moved[name] / delta)
+    largest = max(moved_ms, key=lambda name: moved_ms[name] / delta)
     sentence = f"kernels that run on both sides count as another kind on one, above all {largest}"
     return _Why(sentence, "classed differently")
-
-
-def _gains_ms(old: list[Kernel], new: list[Kernel]) -> dict[str, float]:
-    first, second = (grouped(side, lambda kernel: kernel.short_name) for side in (old, new))
-    return {
-        name: owned_ms(second[name]) - owned_ms(first[name]) for name in sorted({*first, *second})
-    }
 
 
 def _what_happened(old: list[Kernel], new: list[Kernel], before: Document, after: Document) -> _Why:
