@@ -23,7 +23,9 @@ WITH member AS (
     GROUP BY group_id, gpu_id, rank
     QUALIFY row_number() OVER (PARTITION BY group_id ORDER BY count(*) DESC, rank, gpu_id) = 1
 )
-SELECT member.*, gpu_id = reference_id AS is_reference FROM member JOIN reference USING (group_id);
+SELECT member.*, gpu_id = reference_id AS is_reference,
+    row_number() OVER (PARTITION BY group_id, gpu_id ORDER BY end_ns) - 1 AS position
+FROM member JOIN reference USING (group_id);
 
 -- One row for each group and GPU: how far its clock is ahead of the reference rank's.
 CREATE TABLE clock_offset AS
@@ -31,14 +33,13 @@ WITH probe AS (
     -- A few dozen collectives of each rank vote, which keeps the work linear.
     FROM matchable
     WHERE NOT is_reference
-    QUALIFY (row_number() OVER (PARTITION BY group_id, gpu_id ORDER BY end_ns) - 1)
-        % (count(*) OVER (PARTITION BY group_id, gpu_id) // 32 + 1) = 0
+    QUALIFY position % (count(*) OVER (PARTITION BY group_id, gpu_id) // 32 + 1) = 0
 ), vote AS (
     SELECT probe.group_id, probe.gpu_id, probe.activity_id,
         probe.end_ns - reference.end_ns AS offset_ns,
         probe.sequence = reference.sequence AS is_numbered,
         probe.start_ns <= reference.end_ns AND reference.start_ns <= probe.end_ns AS overlapped,
-        overlapped AND abs(offset_ns) <= end_slack_ns(probe, reference) AS is_concurrent
+        overlapped AND probe.position = reference.position AND abs(offset_ns) <= end_slack_ns(probe, reference) AS is_concurrent
     FROM probe
     JOIN (FROM matchable WHERE is_reference) reference USING (group_id)
     WHERE may_be_same(probe, reference)
@@ -70,7 +71,7 @@ FROM (
     GROUP BY group_id, gpu_id, activity_id
     UNION ALL
     -- Long collectives on a slow link end too far apart to vote, but the wall clocks may pair them.
-    -- All must pair, as a skew of one collective's length would pair most.
+    -- They must pair in order, as a skew of one collective's length would pair neighbours.
     SELECT group_id, gpu_id, arg_min(offset_ns, (abs(offset_ns), offset_ns))
     FROM tally ANTI JOIN best USING (group_id, gpu_id)
     WHERE is_concurrent

@@ -49,6 +49,16 @@ def test_long_collectives_match_although_their_ends_scatter(analyse):
     assert ms(result, "comm.wait") == pytest.approx(500 / 2, rel=0.02)
 
 
+def test_a_skew_of_one_long_collective_does_not_pair_neighbours(analyse):
+    timeline, (first, second) = job(2)
+    for index in range(40):
+        start, scatter = (100 + 40 * index) * MS, (index * 7 % 11) * MS
+        meet([first], [start], start + 39 * MS)
+        if index < 39:
+            meet([second], [start + 40 * MS], start + 79 * MS - scatter * 6 // 10)
+    assert ms(analyse(timeline, num_steps=1), "comm.transfer") == 0
+
+
 def test_different_collectives_are_never_matched(analyse):
     timeline, (first, second) = job(2)
     for start in STARTS:
