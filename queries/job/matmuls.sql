@@ -7,7 +7,7 @@ CREATE TABLE kernel_work AS
 WITH typed AS NOT MATERIALIZED (
     SELECT * REPLACE (repeated_flops + coalesce(repeated_share, 0) * (flops - repeated_flops) AS repeated_flops),
         ledger_row = 'matmul' AS is_matmul
-    FROM kernel_time LEFT JOIN unmarked_recomputation USING (gpu_id, training_phase, kind)
+    FROM kernel_time LEFT JOIN unmarked_recomputation USING (gpu_id, in_compiled_backward, kind)
 ), named AS (
     SELECT gpu_id, owner, precision, longest_ns, CASE WHEN is_matmul THEN
         peaks[if(precision = 'fp32' AND owner = 'other_matmul', 'vector', precision)]

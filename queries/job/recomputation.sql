@@ -2,14 +2,14 @@
 -- Makes: unmarked_recomputation
 -- Needs: job/gpus, summary/kernels
 
--- One row for each GPU that has any, with their share of its backward GEMMs' FLOPs.
+-- One row for each GPU that has any, with their share of those passes' GEMM FLOPs.
 CREATE TABLE unmarked_recomputation AS
 WITH shaped AS MATERIALIZED (
-    SELECT gpu_id, batch, k, n, list(DISTINCT m) FILTER (training_phase = 'forward') AS row_counts,
-        coalesce(sum(flops) FILTER (training_phase = 'forward'), 0) AS forward,
-        coalesce(sum(flops - repeated_flops) FILTER (training_phase = 'backward'), 0) AS backward,
+    SELECT gpu_id, batch, k, n, list(DISTINCT m) FILTER (differentiated_flops > 0) AS row_counts,
+        coalesce(sum(differentiated_flops), 0) AS forward,
+        coalesce(sum(flops - repeated_flops) FILTER (in_compiled_backward), 0) AS backward,
         bool_and(flops IS NOT NULL OR training_phase NOT IN ('forward', 'other')) AS is_counted
-    FROM kernel_time SEMI JOIN (FROM gpu WHERE compiles_backward AND steps IS NOT NULL) USING (gpu_id)
+    FROM kernel_time SEMI JOIN (FROM gpu WHERE steps IS NOT NULL) USING (gpu_id)
     WHERE ledger_row = 'matmul' AND kind = 'gemm' AND NOT is_tail
     GROUP BY ALL
 ), excess AS (
@@ -23,7 +23,7 @@ WITH shaped AS MATERIALIZED (
     GROUP BY ALL
     HAVING bool_and(is_counted)
 )
-SELECT gpu_id, 'backward' AS training_phase, 'gemm' AS kind,
+SELECT gpu_id, true AS in_compiled_backward, 'gemm' AS kind,
     -- Both gradients together cost twice the forward FLOPs.
     greatest(backward - 2 * forward, by_shape) / backward AS repeated_share
 FROM excess

@@ -30,7 +30,7 @@ SELECT gpu_id, step, activity_id, class_id, cost_id, name_id, operator_id, slice
     if(step IS NULL, 0, coalesce(contested.owned_ns, end_ns - start_ns)) AS owned_ns,
     if(is_comm(slice.owner), coalesce(contested.hidden_ns, 0), 0) AS hidden_ns,
     is_compute(slice.owner) AND coalesce(beside_comm_ns > (end_ns - start_ns) / 2, false) AS under_comm,
-    share AS operator_share, recomputed, share * cost.flops AS flops,
+    share AS operator_share, recomputed, backward_runs, in_compiled_backward, share * cost.flops AS flops,
     coalesce(slice_traffic.bytes, slice.bytes * fraction) AS bytes, is_traffic_bound, kernel_file,
     blocks, occupancy
 FROM slice

@@ -13,7 +13,7 @@ WITH matmul AS (
     SEMI JOIN counted_range USING (process_id)
     WHERE is_matmul(slice.owner)
 ), attached AS (
-    SELECT matmul.*, counted.start_ns AS call_ns, cost_id, recomputed,
+    SELECT matmul.*, counted.start_ns AS call_ns, cost_id, recomputed, backward_runs, in_compiled_backward,
         -- A tail has no FLOPs of its own. Old traces round the shortest kernels to nothing.
         if(is_tail, 1e-9, 1) * (duration_ns + fraction) AS weight
     FROM matmul
@@ -22,7 +22,7 @@ WITH matmul AS (
         AND launch_ns >= counted.start_ns
     WHERE launch_ns <= counted.end_ns
 )
-SELECT slice_id, cost_id, recomputed,
+SELECT slice_id, cost_id, recomputed, backward_runs, in_compiled_backward,
     weight / sum(weight) OVER (PARTITION BY process_id, thread, call_ns) AS share
 FROM attached;
 

@@ -15,10 +15,7 @@ WITH extent AS (
         bool_or(kind = 'python') AS has_stacks, min(start_ns) AS first_range_ns,
         bool_or(name_id IN (
             SELECT name_id FROM label WHERE text = 'DistributedDataParallel.forward'
-        )) AS uses_ddp,
-        bool_or(name_id IN (
-            SELECT name_id FROM label WHERE text = 'CompiledFunctionBackward'
-        )) AS compiles_backward
+        )) AS uses_ddp
     FROM host_range
     GROUP BY ALL
 )
@@ -26,7 +23,7 @@ SELECT gpu_id, process.*, device_of(gpu_id) AS device, device.* EXCLUDE (process
     first_ns, last_ns, least(first_ns, first_range_ns, first_call_ns) AS recording_ns,
     coalesce(has_shapes, false) AS has_shapes,
     coalesce(has_stacks, false) AS has_stacks, coalesce(uses_ddp, false) AS uses_ddp,
-    coalesce(compiles_backward, false) AS compiles_backward, activities_outside,
+    activities_outside,
     process.process_id IN (SELECT process_id FROM marker) AS has_markers,
     process.process_id IN (
         SELECT process_id FROM host_call SEMI JOIN (FROM call_role WHERE role = 'graph') USING (name_id)

@@ -5,13 +5,14 @@
 -- One row for each GPU, step, phase, class of work and operator call's sizes.
 CREATE TABLE kernel_time AS
 WITH grouped AS (
-    SELECT gpu_id, step, training_phase, range_name, tag, class_id, cost_id, recomputed,
+    SELECT gpu_id, step, training_phase, range_name, tag, class_id, cost_id, recomputed, in_compiled_backward,
         any_value(COLUMNS(['work_kind', 'ledger_row', 'precision'])),
         count(*) FILTER (is_first) AS calls,
         sum(end_ns - start_ns)::BIGINT AS duration_ns,
         sum(owned_ns) AS owned_ns,
         sum(operator_share) AS operator_calls,
         sum(flops) AS flops,
+        sum(flops * backward_runs) AS differentiated_flops,
         sum(bytes) AS bytes,
         bool_or(is_traffic_bound) AS is_traffic_bound,
         min(kernel_file) AS kernel_file,
@@ -23,13 +24,13 @@ WITH grouped AS (
         sum(end_ns - start_ns) FILTER (under_comm)::BIGINT AS under_comm_ns
     FROM activity_time
     WHERE step IS NOT NULL
-    GROUP BY gpu_id, step, training_phase, range_name, tag, class_id, cost_id, recomputed
+    GROUP BY gpu_id, step, training_phase, range_name, tag, class_id, cost_id, recomputed, in_compiled_backward
 )
 SELECT gpu_id, step, shown_phase(range_name, training_phase) AS phase,
     training_phase::VARCHAR AS training_phase, tag, name_id, operator_id, owner::VARCHAR AS owner,
     work_kind AS kind, ledger_row, grouped.precision, is_tail, tile_m, tile_n, short_name,
     description AS shape, m, n, k, batch, caveat,
-    calls, duration_ns, owned_ns, grouped.flops,
+    calls, duration_ns, owned_ns, grouped.flops, differentiated_flops, in_compiled_backward,
     if(recomputed, grouped.flops, operator_calls * rescored_flops) AS repeated_flops,
     operator_calls * elements AS elements,
     coalesce(operator_calls * cost.bytes, grouped.bytes) AS bytes,

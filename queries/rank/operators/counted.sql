@@ -3,7 +3,7 @@
 -- One row for each run of a counted operator. They do not overlap on a thread. One that launched no
 -- kernel did no work: checkpointing abandons or skips some operators after they have been recorded.
 -- Makes: counted_range
--- Needs: rank/operators/calls, rank/operators/costs, rank/operators/recomputation
+-- Needs: rank/operators/calls, rank/operators/compiled, rank/operators/costs, rank/operators/recomputation
 CREATE TABLE counted_range AS
 WITH recomputation AS (
     SELECT process_id, thread, stretch_start_ns AS start_ns, max(end_ns) AS end_ns
@@ -44,7 +44,10 @@ SELECT
     )) AS end_ns,
     own.cost_id,
     -- A compiled backward graph tracks nothing, so there only the kind of operator tells.
-    coalesce(own.start_ns < again.end_ns OR (forward_only AND stretch.in_backward), false) AS recomputed
+    coalesce(own.start_ns < again.end_ns OR (forward_only AND stretch.in_backward), false) AS recomputed,
+    -- For a compiled forward pass, how often it is differentiated.
+    CASE WHEN own.start_ns < forward.end_ns THEN forward.backward_runs END AS backward_runs,
+    coalesce(own.start_ns < backward.end_ns AND NOT recomputed, false) AS in_compiled_backward
 FROM innermost AS own
 JOIN operator_cost USING (cost_id)
 ASOF LEFT JOIN recomputed_range AS again
@@ -54,4 +57,12 @@ ASOF LEFT JOIN recomputed_range AS again
 ASOF LEFT JOIN node_stretch AS stretch
     ON own.process_id = stretch.process_id
     AND own.thread = stretch.thread
-    AND own.start_ns >= stretch.start_ns;
+    AND own.start_ns >= stretch.start_ns
+ASOF LEFT JOIN (FROM compiled_range WHERE NOT is_backward) AS forward
+    ON own.process_id = forward.process_id
+    AND own.thread = forward.thread
+    AND own.start_ns >= forward.start_ns
+ASOF LEFT JOIN (FROM compiled_range WHERE is_backward) AS backward
+    ON own.process_id = backward.process_id
+    AND own.thread = backward.thread
+    AND own.start_ns >= backward.start_ns;
