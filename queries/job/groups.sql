@@ -39,6 +39,10 @@ WITH listed AS (
         bool_or(is_fsdp) OVER (PARTITION BY group_name, members_id, kind) AS serves_fsdp,
         regexp_replace(lower(coalesce(group_description, '')), '[^a-z]+', ' ', 'g') AS words
     FROM filled LEFT JOIN listed USING (members_id)
+), whole_job_gradient AS (
+    -- Where all GPUs average their gradients, all hold the same layers.
+    FROM described SEMI JOIN (FROM collective_time WHERE training_phase = 'backward') USING (gpu_id, activity_id)
+    WHERE kind IN ('all_reduce', 'reduce_scatter') AND group_size = $job_gpus AND (uses_ddp OR serves_fsdp)
 )
 SELECT * EXCLUDE (words, stride, uses_ddp, serves_fsdp), CASE
     WHEN is_userbuffers THEN 'tensor'
@@ -56,7 +60,8 @@ SELECT * EXCLUDE (words, stride, uses_ddp, serves_fsdp), CASE
         -- Without metadata, the same kernel may be an all-to-all or ring attention.
         WHEN $pp > 1 AND $cp = 1 AND (is_point_to_point OR $ep = 1) THEN 'pipeline'
         WHEN $pp > 1 AND group_size = $pp AND $pp NOT IN ($cp, $ep) THEN 'pipeline'
-        WHEN is_point_to_point AND NOT $layout_given AND (SELECT count(*) > 1 FROM gpu) THEN 'pipeline'
+        WHEN is_point_to_point AND NOT $layout_given AND (SELECT count(*) > 1 FROM gpu)
+            AND NOT EXISTS (FROM whole_job_gradient) THEN 'pipeline'
     END
     WHEN $tp > 1 AND group_size = $tp AND coalesce(stride = 1, $tp != $dp) THEN 'tensor'
     WHEN $layout_given AND group_size IN ($dp, $dp * $cp) THEN 'data'

@@ -227,6 +227,21 @@ def test_a_groups_size_when_nsys_missed_its_making(analyse, seen):
     assert found == ([4, 8e6, 6] if seen == 4 else [None] * 3)
 
 
+@pytest.mark.parametrize(("replicas", "has_bubble"), [((0, 1, 2, 3), False), ((0, 1), True)])
+def test_sends_are_no_pipelines_where_all_gpus_share_their_gradients(analyse, replicas, has_bubble):
+    timeline, processes = job(4)
+    for start in STARTS:
+        for each in processes:
+            each.range("DistributedDataParallel.forward", start - MS, start + MS)
+            each.range("backward", start + 2 * MS, start + 5 * MS)
+            kind, peer = ("recv", "send")[each.rank // 2], each.rank ^ 2
+            message = Message(kind, Group(0, (0, 1, 2, 3)), 1024, 1024, peer=peer)
+            meet([each], [start], start + MS, message, "ncclDevKernel_SendRecv")
+            group = Group(1, replicas) if each.rank in replicas else Group(2, (2, 3))
+            meet([each], [start + 3 * MS], start + 4 * MS, Message("all_reduce", group, 64, 64))
+    assert (analyse(timeline, num_steps=len(STARTS)).points("comm.bubble") > 0) == has_bubble
+
+
 def test_tensor_parallel_overlap_is_no_bubble(analyse, profiler):
     timeline, processes = job(4)
     name = "void kuserbuffers_pushsendrecv(int*, int*)"
