@@ -63,18 +63,30 @@ WITH late AS (
     WINDOW of_gpu AS (PARTITION BY last_gpu_id)
 ), computing AS MATERIALIZED (
     SELECT gpu_id, step, sum(owned_ns) AS ns FROM kernel_work WHERE owner NOT IN ('comm_exposed', 'copy_exposed') GROUP BY ALL
-), swing AS (
-    -- A slow GPU is behind in every step. Uneven data puts it behind in some, and ahead in others.
-    SELECT last_gpu_id, avg(greatest(ahead_ns, 0)) AS behind_ns
+), unsteady AS MATERIALIZED (
+    -- A slow GPU is behind in some steps or in all. With uneven data, others are behind in the rest.
+    SELECT last_gpu_id, avg(greatest(lag_ns, 0)) AS behind_ns, avg(greatest(lead_ns, 0)) >= behind_ns / 4 AS swings,
+        count_if(lag_ns > worst_ns / 10) AS late_steps
     FROM (
-        SELECT last_gpu_id, step, any_value(own.ns) - avg(theirs.ns) AS ahead_ns
+        SELECT last_gpu_id, any_value(own.ns) - avg(theirs.ns) AS lag_ns, max(theirs.ns) - any_value(own.ns) AS lead_ns,
+            max(lag_ns) OVER (PARTITION BY last_gpu_id) AS worst_ns
         FROM peer JOIN computing theirs USING (gpu_id)
         JOIN computing own USING (step)
         WHERE own.gpu_id = last_gpu_id
-        GROUP BY ALL
+        GROUP BY last_gpu_id, step
     )
     GROUP BY ALL
-    HAVING stddev_samp(ahead_ns) > avg(ahead_ns)
+    HAVING stddev_samp(lag_ns) > avg(lag_ns)
+), swing AS (
+    FROM unsteady WHERE swings
+), by_row AS (
+    SELECT last_gpu_id, id, sum((own - theirs) * ns) AS step_ns, max(step_ns) OVER (PARTITION BY last_gpu_id, id) AS worst_ns,
+        -- A stall holds the others up even if they have theirs in other steps.
+        id[6:] IN ('data_loading', 'host_code', 'allocator', 'gc', 'checkpoint', 'compile')
+            AND (SELECT min(steps) = max(steps) AND min(steps) > 1 AND bool_and(source != 'extent') FROM gpu) AS is_stall
+    FROM side JOIN ledger_time USING (gpu_id)
+    WHERE id LIKE 'idle.%' AND id != 'idle.other_gpu' OR id LIKE 'copy.%'
+    GROUP BY last_gpu_id, id, step
 ), stage_work AS (
     -- A stage is heavy only if even its quickest GPU is slow.
     SELECT stage, min(ns) AS ns, arg_min(capture_ns, (ns, gpu_id)) AS capture_ns
@@ -92,22 +104,22 @@ WITH late AS (
     GROUP BY ALL
 ), excess AS (
     SELECT last_gpu_id, unnest([if(is_other_stage, 'heavy_stage', 'more_work'), 'slower_kernels']) AS id,
-        unnest([if(is_other_stage, whole_ns - coalesce(slower_ns, 0), more_ns), slower_ns]) AS ns
-    FROM of_kernels ANTI JOIN swing USING (last_gpu_id)
+        unnest([if(is_other_stage, whole_ns - coalesce(slower_ns, 0), more_ns), slower_ns]) AS ns, late_steps
+    FROM of_kernels ANTI JOIN swing USING (last_gpu_id) LEFT JOIN unsteady USING (last_gpu_id)
     UNION ALL
-    SELECT last_gpu_id, 'uneven_data', behind_ns FROM swing
+    SELECT last_gpu_id, 'uneven_data', behind_ns, late_steps FROM swing
     UNION ALL
     SELECT last_gpu_id, 'heavy_stage', ns - (
         SELECT median(other.ns * stretch(other.capture_ns, own.capture_ns)) FROM stage_work other WHERE other.stage != own.stage
-    )
+    ), NULL
     FROM worst JOIN stage_work own USING (stage) SEMI JOIN (FROM peer WHERE NOT is_other_stage) USING (last_gpu_id)
     UNION ALL
-    SELECT last_gpu_id, id, sum((own - theirs) * ns)
-    FROM side JOIN ledger_time USING (gpu_id)
-    WHERE id LIKE 'idle.%' AND id != 'idle.other_gpu' OR id LIKE 'copy.%'
+    SELECT last_gpu_id, id, sum(if(is_stall, greatest(step_ns, 0), step_ns)), count(*) FILTER (is_stall AND step_ns > worst_ns / 10)
+    FROM by_row
     GROUP BY ALL
 ), explained AS (
     SELECT last_gpu_id, map_from_entries(list((id, ns / 1e6) ORDER BY ns DESC)) AS excess_ms,
+        map_from_entries(list((id, late_steps) ORDER BY id) FILTER (late_steps BETWEEN 1 AND steps - 1)) AS late_steps,
         -- The gaps between queued kernels are not the host's doing, and name no reason.
         sum(ns) FILTER (id LIKE 'idle.%' AND id NOT IN ('idle.dependency', 'idle.kernel_gaps', 'idle.unknown')) AS host_ns,
         max({'ns': ns, 'id': id}) FILTER (id != 'idle.kernel_gaps') AS largest,
@@ -118,14 +130,15 @@ WITH late AS (
             WHEN largest['id'] = 'idle.dependency' THEN 'late_starts'
             ELSE replace(split_part(largest['id'], '.', 1), 'copy', 'more_copying')
         END AS reason
-    FROM excess
+    FROM excess JOIN (SELECT gpu_id AS last_gpu_id, steps FROM gpu) USING (last_gpu_id)
     WHERE round(ns) > 1000
     GROUP BY ALL
 )
 SELECT rank, device, stage, round(ns)::BIGINT AS wait_caused_ns,
     weighted / (SELECT point FROM scale) AS points,
     100 * ns / sum(ns) OVER () AS percent_of_waiting, 100 * all_to_all_ns / ns AS all_to_all_percent,
-    CASE WHEN reason_ns >= usual_wait_ns / 4 THEN reason END AS reason, coalesce(excess_ms, MAP {}) AS excess_ms
+    CASE WHEN reason_ns >= usual_wait_ns / 4 THEN reason END AS reason, coalesce(excess_ms, MAP {}) AS excess_ms,
+    coalesce(late_steps, MAP {}) AS late_steps
 FROM late
 JOIN gpu ON gpu_id = last_gpu_id
 LEFT JOIN gpu_stage USING (gpu_id)

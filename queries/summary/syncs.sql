@@ -8,8 +8,9 @@ WITH drained AS (
     SELECT gpu_id, gap_id, name_id, sum(end_ns - start_ns) AS ns FROM idle_piece WHERE cause = 'host_sync' GROUP BY ALL
 )
 SELECT drained.gpu_id, drained.name_id,
-    -- PyTorch makes a blocking copy of an asynchronous one and, at once, a wait for its stream.
     CASE
+        WHEN contains(label.text, 'Launch') THEN 'launch'
+        -- PyTorch makes a blocking copy of an asynchronous one and, at once, a wait for its stream.
         WHEN (copy.call_end_ns >= call.start_ns - 50000) IS NOT TRUE THEN 'wait'
         WHEN copy.kind = 'd2h' THEN 'read'
         WHEN regexp_matches(label.text, 'Stream|Memcpy') THEN 'upload'

@@ -55,6 +55,7 @@ def test_a_change_within_noise_is_inconclusive_and_shows_medians(analyse):
     page = traceutil.diff(*(analyse(h.marked_steps(each)[0]) for each in sides)).render()
     assert "Inconclusive" in page
     assert "Medians: 20.0 → 16.0 ms (-20.0%)" in page
+    assert "AFTER: Step 2 takes 14.0 ms longer than the median" in page
 
 
 def test_an_fp8_run_also_gets_its_mfu_against_that_peak(analyse):

@@ -32,6 +32,7 @@ def test_what_a_range_says_about_a_gap(analyse, name, kind, row):
         ("tokenize", "annotation", (2000, 9900), 8),
         ("log_grad_norm", "annotation", (2000, 9900), 0),
         ("logging", "annotation", (2000, 9900), 0),
+        ("Optimizer.zero_grad#AdamW.zero_grad", "annotation", (2000, 9900), 0),
         ("[pl][profile][Callback]Timer.on_train_batch_end", "annotation", (2000, 9900), 0),
         ("wandb/sdk/wandb_run.py(1700): log", "python", (2000, 9900), 0),
         ("c10d::monitored_barrier_", "operator", (2000, 9900), 0),
@@ -154,3 +155,14 @@ def test_a_kernels_first_launch_loads_it(analyse, profiler, name, row):
     timeline, process = gap_of_8_ms()
     process.kernel(name, 61 * MS, 62 * MS, launch=(11 * MS, 61 * MS))
     assert ms(analyse(timeline, profiler), f"idle.{row}") == pytest.approx(50 + 8 * (name == GEMM))
+
+
+def test_a_slow_step_is_not_put_down_to_a_row_that_holds_a_third_of_it(analyse):
+    timeline, process = one_gpu()
+    now = MS
+    for step in range(5):
+        start = now
+        for name in GEMM, ADD, "zq_7":
+            prompt(process, name, now + 10 * US, now := now + (4 if step == 3 else 2) * MS)
+        process.range(f"step {step}", start, now)
+    assert "6.00 ms longer than the median, spread over" in analyse(timeline).render("markdown")

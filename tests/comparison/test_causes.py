@@ -261,3 +261,20 @@ def test_a_fifth_of_a_wait_does_not_explain_it(traces, tmp_path):
     )
     assert "Waiting for rank 2" in text
     assert "kernels are slower" not in text
+
+
+def test_one_stall_is_named_although_both_sides_have_some_of_its_row(tmp_path):
+    sides = []
+    for stall_ms in 0, 300:
+        timeline, process = one_gpu()
+        now = MS
+        for step in range(6):
+            start = now
+            prompt(process, GEMM, now + 10 * US, now + 20 * MS)
+            now += (22 + stall_ms * (step == 3)) * MS
+            prompt(process, GEMM, now, now := now + 20 * MS)
+            process.range(f"step {step}", start, now)
+        sides.append(traceutil.attribute(write_kineto(timeline, tmp_path / str(stall_ms))))
+    page = traceutil.diff(*sides).render("markdown")
+    assert "Inconclusive" in page
+    assert "(long host code): +50.0 ms" in page

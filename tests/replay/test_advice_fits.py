@@ -163,6 +163,29 @@ def test_one_stall_among_many_steps_is_said_to_be_one(write, stalled, is_said):
     assert ("the gain needs one every 6 steps" in evidence) == is_said
 
 
+def test_many_stalls_in_one_step_are_said_to_be_in_one(write):
+    timeline, process = h.one_gpu()
+    now = MS
+    for step in range(6):
+        start = now
+        for _ in range(4):
+            now += 5 * MS * (step == 2)
+            h.prompt(process, h.GEMM, now + 20 * US, now + 2 * MS)
+            now += 2 * MS
+        process.range(f"ProfilerStep#{step}", start, now)
+    assert "Step 2 has most of it" in findings_of(write(timeline))["idle.host_code"]["evidence"]
+
+
+@pytest.mark.parametrize(("name", "is_hedged"), [("end_of_step", True), ("collate", False)])
+def test_a_range_that_is_no_loaders_does_not_confirm_a_wait_for_data(write, name, is_hedged):
+    timeline, process = h.one_gpu()
+    h.prompt(process, h.GEMM, MS, 2 * MS)
+    process.range(name, 2 * MS, 9900 * US)
+    process.copy("h2d", 10 * MS, 11 * MS, launch=(10 * MS - 5 * US, 10 * MS), size=2**20)
+    fix = findings_of(write(timeline))["idle.data_loading"]["fix"]
+    assert ("rule out logging" in fix) == is_hedged
+
+
 @pytest.mark.parametrize(("name", "compiles"), [(h.ADD, False), ("triton_poi_fused_add_0", True)])
 def test_recompiling_is_suspected_only_where_there_is_a_compiler(write, name, compiles):
     timeline, process = h.one_gpu()

@@ -1,5 +1,7 @@
 """Waiting is followed to its root, and its causes are told apart."""
 
+import re
+
 import pytest
 
 import traceutil
@@ -10,8 +12,10 @@ from tests.analysis.helpers import MS, US
 from tests.replay.helpers import after
 from traceutil.analysis import graph
 
+EVERYONE = [[Group(0, (0, 1, 2, 3))]]
 
-def blocking_job(size, work_ms, rounds, steps=4):
+
+def blocking_job(size, work_ms, rounds, steps=4, pause_ms=lambda rank, step: 0):
     """In each step, every rank computes, and then meets the others of its group in each round."""
     timeline = Timeline()
     processes = [timeline.process() for _ in range(size)]
@@ -27,6 +31,7 @@ def blocking_job(size, work_ms, rounds, steps=4):
         starts = list(now)
         for groups in rounds:
             for rank in range(size):
+                now[rank] += pause_ms(rank, step) * MS
                 run(rank, h.GEMM, now[rank] + round(work_ms(rank, step) * MS))
             for group in groups:
                 end = max(now[rank] for rank in group.ranks) + 100 * US
@@ -49,12 +54,43 @@ def test_a_partner_that_is_late_only_because_it_waited_is_not_blamed(write):
 
 
 def test_a_slow_rank_that_changes_with_the_step_is_uneven_data(write):
-    everyone = [[Group(0, (0, 1, 2, 3))]]
-    timeline = blocking_job(4, lambda rank, step: 18 if rank == step else 10, everyone)
+    timeline = blocking_job(4, lambda rank, step: 18 if rank == step else 10, EVERYONE)
     result = traceutil.attribute(write(timeline))
     assert set(result.stragglers.reason) == {"uneven_data"}
     assert result.findings.id[0] == "straggler.uneven_data"
     assert result.findings.step_ms_after[0] == pytest.approx(12.1, rel=0.01)
+
+
+def test_a_gpu_that_is_slow_in_bursts_is_no_uneven_data(write):
+    def work_ms(rank, step):
+        return 18 if rank == 3 and step in (2, 5) else 10 + 0.05 * ((rank + step) % 3)
+
+    result = traceutil.attribute(write(blocking_job(4, work_ms, EVERYONE, steps=8)))
+    first = result.findings.iloc[0]
+    assert first.id == "straggler.slower_kernels"
+    more = re.search(r"about (\S+) ms more a step in 2 of 8 steps", first.evidence)
+    assert float(more[1]) == pytest.approx(8, abs=0.2)
+    assert first.step_ms_after == pytest.approx(10.2, rel=0.01)
+
+
+def test_pauses_that_move_from_rank_to_rank_explain_the_waiting(write):
+    timeline = blocking_job(
+        4, lambda *_: 10, EVERYONE, steps=8, pause_ms=lambda rank, step: 40 * (step == 2 * rank + 1)
+    )
+    result = traceutil.attribute(write(timeline))
+    assert set(result.stragglers.reason) == {"late_host"}
+    assert "about 40.0 ms more in 1 of 8 steps" in result.render("markdown")
+    first = result.findings.iloc[0]
+    assert (first.id, first.points) == ("idle.host_code", pytest.approx(100 * 20 / 30.1, abs=0.2))
+    assert first.step_ms_after == pytest.approx(10.1, rel=0.01)
+
+
+def test_one_ranks_pause_is_named_with_the_wait_that_follows(write):
+    timeline = blocking_job(
+        4, lambda *_: 10, EVERYONE, steps=8, pause_ms=lambda rank, step: 40 * (rank == step == 2)
+    )
+    text = traceutil.attribute(write(timeline)).render("markdown")
+    assert "mostly in “long host code” and the other ranks' wait for that" in text
 
 
 def test_a_large_job_replays_a_subset_that_holds_the_slowest(write, monkeypatch):

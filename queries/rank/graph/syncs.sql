@@ -1,6 +1,6 @@
 -- What the host waits for in each synchronising call, whether or not it blocked this time.
 -- Makes: host_wait
--- Needs: rank/graph/sample, rank/host/silences, store/schema, lib/gaps
+-- Needs: rank/graph/sample, rank/host/blocking_launches, rank/host/silences, store/schema, lib/gaps
 
 -- One row for each such call. `place` orders it among the launches of the same `order_ns`.
 CREATE TABLE host_wait AS
@@ -50,7 +50,7 @@ WHERE earlier_number IS NOT NULL
 UNION ALL
 SELECT gpu_id, turn, launch_ns, 2, issued_ns, greatest(issued_ns, least(call_end_ns, end_ns)),
     [{'number': number, 'stream': stream}]
-FROM blocking_copy
+FROM (FROM blocking_copy UNION ALL BY NAME FROM sampled_work SEMI JOIN blocking_launch USING (gpu_id, activity_id))
 UNION ALL
 SELECT silent_wait.gpu_id, sampled_step.turn, silent_wait.start_ns, 2, silent_wait.start_ns, silent_wait.end_ns,
     [{'number': number, 'stream': stream}]

@@ -1,6 +1,7 @@
 -- The calls in which the host waits for the GPU.
 -- Makes: blocked_call
--- Needs: rank/host/roles, rank/host/silences, rank/threads, rank/work, store/schema, lib/gaps
+-- Needs: rank/host/blocking_launches, rank/host/roles, rank/host/silences, rank/threads, rank/work
+-- Needs: store/schema, lib/gaps
 
 -- Here and in rank/durations, a window over sorted rows streams, and one with its own ORDER BY does not.
 -- One row for each launch into a nearly full queue, with the time at which room is made.
@@ -45,4 +46,6 @@ FROM (FROM slow WHERE reason IS NULL AND end_ns - start_ns > 2 * usual_ns) slow
 ASOF JOIN full_queue ON full_queue.process_id = slow.process_id AND end_ns >= launch_ns
 WHERE full_until_ns > start_ns
 UNION ALL
-SELECT process_id, thread, NULL, 'sync', start_ns, end_ns FROM silent_wait;
+SELECT process_id, thread, NULL, 'sync', start_ns, end_ns FROM silent_wait
+UNION ALL
+SELECT process_id, thread, NULL, 'sync', start_ns, end_ns FROM blocking_launch;

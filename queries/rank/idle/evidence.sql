@@ -1,7 +1,8 @@
 -- What the host's state says about each gap.
 -- Makes: drained_gap, awaited_gap, input_gap, blind_gap
--- Needs: rank/gaps, rank/host/roles, rank/host/silences, rank/lost_launches, rank/operators/spans
--- Needs: rank/phases, rank/slices, rank/threads, store/schema, summary/steps, lib/gaps, lib/time
+-- Needs: rank/gaps, rank/host/blocking_launches, rank/host/roles, rank/host/silences, rank/lost_launches
+-- Needs: rank/operators/spans, rank/phases, rank/slices, rank/threads, store/schema, summary/steps
+-- Needs: lib/gaps, lib/time
 
 -- One row for each gap in which a blocking call, begun while the GPU was busy, returned.
 CREATE TABLE drained_gap AS
@@ -12,9 +13,18 @@ WITH blocking AS (
     SEMI JOIN model_thread USING (process_id, thread)
     -- An asynchronous copy that takes this long has blocked.
     WHERE role = 'sync' OR role = 'copy' AND end_ns - start_ns > 50000
+), after_launch AS MATERIALIZED (
+    SELECT DISTINCT ON (gap_id) gap_id, call.name_id, call.process_id, call.thread, call.start_ns, call.end_ns,
+        launch_ns AS call_ns, call.name_id AS call_name_id
+    FROM blocking_launch awaited
+    JOIN gap ON gap.gpu_id = awaited.gpu_id AND gap.start_ns = awaited.end_ns
+    JOIN host_call call
+        ON call.process_id = awaited.process_id AND call.thread = awaited.thread AND call.end_ns = awaited.call_end_ns
+    WHERE late_until_ns > gap.start_ns
+    ORDER BY gap_id, call.start_ns
 ), hit AS (
     SELECT gap_id, blocking.*, middle(blocking.start_ns, blocking.end_ns) AS call_ns
-    FROM (FROM gap WHERE late_until_ns > start_ns) gap
+    FROM (FROM gap ANTI JOIN after_launch USING (gap_id) WHERE late_until_ns > start_ns) gap
     -- The slack admits .item(), whose synchronize follows its copy by some microseconds.
     ASOF JOIN blocking
         ON blocking.process_id = gap.process_id AND gap.start_ns + 20000 >= blocking.start_ns
@@ -25,7 +35,9 @@ SELECT gap_id, if(call_ns < operator.end_ns, operator.name_id, hit.name_id) AS n
 FROM hit
 ASOF LEFT JOIN (FROM operator_span SEMI JOIN hit USING (process_id, thread)) operator
     ON operator.process_id = hit.process_id AND operator.thread = hit.thread
-    AND call_ns >= operator.start_ns;
+    AND call_ns >= operator.start_ns
+UNION ALL
+FROM after_launch;
 
 -- One row for each long gap that ends as a range on another thread does: a loader's, or a collective's on the CPU.
 -- Or that ends with a poll, before which the host slept.

@@ -6,7 +6,7 @@ from statistics import median
 from msgspec.structs import replace
 
 from traceutil.findings.evidence import duration, waiting_caused
-from traceutil.findings.host_fixes import fix_for
+from traceutil.findings.host_fixes import fix_for, sync_purpose
 from traceutil.findings.memory import are_dali_copies
 from traceutil.findings.places import located
 from traceutil.findings.proposal import Proposal, subtracting
@@ -53,9 +53,7 @@ def proposals(document: Document) -> Iterator[Proposal]:
         if row == "idle.launch_bound":
             yield replace(_launching(finding, document), follows=larger, may_be_next=True)
         elif row == "idle.host_sync":
-            yield Proposal(
-                replace(finding, assumption="without those calls"), (DropSyncs(),), follows=larger
-            )
+            yield replace(_synchronising(finding, evidence), follows=larger)
         elif row == "idle.data_loading":
             yield _loading(finding, document)
         else:
@@ -73,6 +71,16 @@ def _own_wait(row: str, evidence: list[IdleEvidence], document: Document) -> Fin
         fix=fix_for(row, evidence, document),
         assumption="if the wait goes",
     )
+
+
+def _synchronising(finding: Finding, evidence: list[IdleEvidence]) -> Proposal:
+    if sync_purpose(evidence) != "launch":
+        return Proposal(replace(finding, assumption="without those calls"), (DropSyncs(),))
+    finding = replace(
+        finding, title="The host waits for every kernel", assumption="if it never waits"
+    )
+    # Any other synchronising outlasts this fix.
+    return Proposal(finding, (DropSyncs(),), is_bound=True)
 
 
 def _loader_keeps_up(document: Document) -> bool:
@@ -230,8 +238,15 @@ def _evidence(row: str, points: float, evidence: list[IdleEvidence], document: D
     )
     where = f" of rank {longest.longest_rank}" if len(document.gpus) > 1 else ""
     text += f". The longest gap is {figure(longest.longest_ms)} ms, {when}{where}."
-    steps = document.window.steps or 0
-    whole_ms = points / 100 * document.period_ms * steps * len(document.gpus)
-    if steps > 2 and longest.longest_ms > whole_ms / 2:
-        text += f" That one gap is most of it, so the gain needs one every {steps} steps."
-    return text
+    return text + _one_off(row, longest, document)
+
+
+def _one_off(row: str, longest: IdleEvidence, document: Document) -> str:
+    if (steps := document.window.steps or 0) <= 2:
+        return ""
+    whole_ms = document.points(row) / 100 * document.period_ms * steps
+    if longest.longest_ms > whole_ms * len(document.gpus) / 2:
+        return f" That one gap is most of it, so the gain needs one every {steps} steps."
+    if step := next((each for each in document.by_step if each.ms_in(row) > whole_ms / 2), None):
+        return f" Step {step.key} has most of it, so the gain needs one such step in {steps}."
+    return ""

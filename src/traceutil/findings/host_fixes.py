@@ -48,9 +48,12 @@ _SYNC_FIXES = {
     f"pad to fixed shapes where sizes depend on the data.{_SHOW_SYNCS}",
     "upload": "Copies to the GPU block. Make small tensors on the device, or once outside the "
     f"loop, and copy others from pinned memory with non_blocking=True.{_SHOW_SYNCS}",
+    "launch": "Every launch returns only once its kernel has ended. Unset CUDA_LAUNCH_BLOCKING (on "
+    "AMD, HIP_LAUNCH_BLOCKING and AMD_SERIALIZE_KERNEL), and run without any debugger.",
     "wait": "The host asks to wait, and reads nothing. Drop your own synchronize() from the loop, "
     "and time with CUDA events. In a library, look for a non-blocking option.",
 }
+_LOADING = re.compile("(?i)data|load|batch.?gen|(get|next).?batch|fetch|collate|dali|__next__")
 _COMPILER = re.compile("(?i)compil|dynamo|inductor")
 
 
@@ -60,7 +63,7 @@ def fix_for(row: str, evidence: list[IdleEvidence], document: Document) -> str:
     if row == "idle.compile":
         return _compile_fix(evidence, document)
     if row == "idle.host_sync":
-        return _sync_fix(evidence)
+        return _SYNC_FIXES[sync_purpose(evidence)]
     activity = evidence[0].host_activity or "" if evidence else ""
     fitting = (fix for of, sign, fix in _BY_ACTIVITY if of == row and re.search(sign, activity))
     fix = next(fitting, None) or _FIXES.get(row) or _host_fix(row, activity, document)
@@ -84,11 +87,11 @@ def _compile_fix(evidence: list[IdleEvidence], document: Document) -> str:
     return f"If this is warm-up, {skip}. If it recurs, {remedy}."
 
 
-def _sync_fix(evidence: list[IdleEvidence]) -> str:
+def sync_purpose(evidence: list[IdleEvidence]) -> str:
     points: Counter[str] = Counter()
     for each in evidence:
         points.update(each.sync_points)
-    return _SYNC_FIXES[max(points, key=points.__getitem__)]
+    return max(points, key=points.__getitem__)
 
 
 def _host_fix(row: str, activity: str, document: Document) -> str:
@@ -117,6 +120,7 @@ def _loader_fix(host_activity: str) -> str:
             "or make each sample cheaper to read and decode."
         )
     fix = "Load ahead of the step: more DataLoader workers, or a GPU loader such as DALI."
-    return fix + " No range covers this wait, so rule out logging, saving or set-up." * (
-        not host_activity
-    )
+    if _LOADING.search(host_activity):
+        return fix
+    covers = "No loader's range covers" if host_activity else "No range covers"
+    return f"{fix} {covers} this wait, so rule out logging, saving or set-up."

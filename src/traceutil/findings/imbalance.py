@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from traceutil.findings.evidence import duration, waiting_caused
 from traceutil.findings.gpu_work import compute_ms, compute_ms_beside, copy_ms, excess_points
 from traceutil.findings.proposal import Proposal, subtracting
-from traceutil.replay.changes import EndTurns, EvenData, Scale
+from traceutil.replay.changes import Effect, EndTurns, EvenData, Scale
 from traceutil.results.document import Document, Finding, Gpu, Straggler, is_under
 from traceutil.results.wording import blame, figure, per_period
 from traceutil.settings.declared import Settings
@@ -21,6 +21,7 @@ _FIXES = {
     "more_copying": "Check that rank's pinned memory, NUMA placement and PCIe link "
     "(nvidia-smi topo -m).",
 }
+_MAY_BE_DATA = " If another rank is the slow one in another capture, suspect uneven data instead."
 EVENING_OUT = ("pipeline.heavy_stage", *(f"straggler.{each}" for each in (*_FIXES, "uneven_work")))
 _HEAVY = 1.05  # times the median stage's or GPU's work
 _RANKS_NAMED = 4
@@ -83,10 +84,12 @@ def _stragglers(cause: str, document: Document) -> Iterator[Proposal]:
         rows=_waiting_rows(document),
         points=points,
         evidence=f"It {blame(worst, document)}.{likewise}",
-        fix=_FIXES[cause],
+        fix=_FIXES[cause]
+        + _MAY_BE_DATA * (cause == "slower_kernels" and cause in worst.late_steps),
         assumption="if it keeps pace",
     )
-    yield Proposal(finding, tuple(_at_peers_pace(each, document) for each in late), evens_out=True)
+    change = (effect for each in late for effect in _at_peers_pace(each, document))
+    yield Proposal(finding, tuple(change), evens_out=True)
 
 
 def _excess_ms(late: Straggler, prefix: str) -> float:
@@ -97,12 +100,15 @@ def _gpu_of(late: Straggler, document: Document) -> Gpu:
     return next(gpu for gpu in document.gpus if (gpu.rank, gpu.device) == (late.rank, late.device))
 
 
-def _at_peers_pace(late: Straggler, document: Document) -> Scale:
+def _at_peers_pace(late: Straggler, document: Document) -> Iterator[Effect]:
     gpu = _gpu_of(late, document)
     if late.reason == "more_copying":
         left = max(0, 1 - _excess_ms(late, "copy") / copy_ms(gpu))
-        return Scale(lambda work: left if work.owner == "copy_exposed" else 1, [late.rank])
-    return _computing(1 - late.excess_ms[late.reason or ""] / compute_ms(gpu), [late.rank])
+        yield Scale(lambda work: left if work.owner == "copy_exposed" else 1, [late.rank])
+        return
+    yield _computing(1 - late.excess_ms[late.reason or ""] / compute_ms(gpu), [late.rank])
+    if late.reason in late.late_steps:
+        yield EvenData([other.rank for other in document.gpus if other.rank != late.rank])
 
 
 def _computing(left: float, ranks: list[int]) -> Scale:

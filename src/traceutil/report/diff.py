@@ -8,6 +8,7 @@ from traceutil.comparison.compare import Compared
 from traceutil.comparison.rows import MERGED
 from traceutil.report import summary
 from traceutil.report.code import how_to_capture
+from traceutil.report.slow_steps import slowest_step_text
 from traceutil.report.tables import Column, Page, Paragraph, Row, Table
 from traceutil.results.difference import (
     Cause,
@@ -33,7 +34,7 @@ def diff_page(compared: Compared, view: str | None = None, *, with_warnings: boo
         Paragraph(f"Before: {summary.subject(compared.before)}"),
         Paragraph(f"After: {summary.subject(compared.after)}", tight=True),
         Paragraph(headline(difference), "bold"),
-        *(Paragraph(line, tight=True) for line in _context(difference)),
+        *(Paragraph(line, tight=True) for line in _context(compared)),
     ]
     for number, cause in enumerate(main_causes(difference), 1):
         title = f"{number}. {cause.title}: {signed(cause.delta_ms)} ms"
@@ -101,12 +102,13 @@ def main_causes(difference: Difference) -> list[Cause]:
 
 
 def _cancelling(difference: Difference) -> list[Cause]:
-    """The causes well beyond noise or on one side only, then the smaller ones that offset them."""
+    """The causes well beyond noise or nearly all on one side, then those that offset them."""
     if any(warning.code == "different_ranks" for warning in difference.warnings):
         return []
     large = [c for c in difference.causes if abs(c.delta_ms) >= 0.02 * difference.step_ms.before]
     # A stall in a few steps is itself the noise.
-    one_sided = {row.id for row in difference.rows if not (row.before_ms and row.after_ms)}
+    sides = {row.id: sorted([abs(row.before_ms), abs(row.after_ms)]) for row in difference.rows}
+    one_sided = {row for row, (less, more) in sides.items() if less <= more / 10}
     sure = [
         c for c in large if abs(c.delta_ms) >= 2 * (difference.noise_ms or 0) or c.id in one_sided
     ]
@@ -116,25 +118,28 @@ def _cancelling(difference: Difference) -> list[Cause]:
     return [*sure, *(c for c in large if c not in sure and c.delta_ms * sure_ms < 0)]
 
 
-def _context(difference: Difference) -> Iterator[str]:
-    step = difference.step_ms
+def _context(compared: Compared) -> Iterator[str]:
+    difference, step = compared.difference, compared.difference.step_ms
     yield (
         f"Step: {figure(step.before)} → {figure(step.after)} ms ({signed(step.delta)} ms); "
         f"{noise_text(difference)}."
     )
-    if medians := medians_text(difference):
-        yield medians
+    yield from behind_the_noise(compared)
     yield f"MFU: {mfu_change(difference)} ({mfu_note(difference)})."
     if difference.scaling:
         yield scaling_text(difference.scaling)
 
 
-def medians_text(difference: Difference) -> str | None:
+def behind_the_noise(compared: Compared) -> Iterator[str]:
     """A few slow steps widen the noise, and may hide a change that the medians show."""
-    before, after = difference.step_ms.before_median, difference.step_ms.after_median
-    if difference.verdict != "within_noise" or not (before and after):
-        return None
-    return f"Medians: {figure(before)} → {figure(after)} ms ({after / before - 1:+z.1%})."
+    step = compared.difference.step_ms
+    before, after = step.before_median, step.after_median
+    if compared.difference.verdict != "within_noise" or not (before and after):
+        return
+    yield f"Medians: {figure(before)} → {figure(after)} ms ({after / before - 1:+z.1%})."
+    for label, side in ("BEFORE", compared.before), ("AFTER", compared.after):
+        if text := slowest_step_text(side, more="attribute --by step"):
+            yield f"{label}: {text}"
 
 
 def noise_text(difference: Difference) -> str:

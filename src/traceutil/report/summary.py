@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from traceutil.report.hosts import host_verdict, memory_text
+from traceutil.report.slow_steps import slowest_step_text
 from traceutil.results.document import Document, Straggler
-from traceutil.results.wording import blame, counted, figure, job_size, per_period, row_title
+from traceutil.results.wording import blame, counted, figure, job_size, per_period
 
 _SUSTAINED_SOURCES = {
     "given": "that you gave as sustained",
@@ -174,7 +175,7 @@ def observations(document: Document) -> Iterator[str]:
             yield f"{text}; the schedule alone gives {pipeline.textbook_points:.1f}."
     yield from filter(None, [host_verdict(document), memory_text(document)])
     yield from _low_precision(document)
-    yield from _outliers(document)
+    yield from filter(None, [slowest_step_text(document)])
     yield from _logged(document)
     if metrics := document.gpu_metrics:
         shown = (text.format(metrics[name]) for name, text in _METRICS.items() if name in metrics)
@@ -228,17 +229,6 @@ def _low_precision(document: Document) -> Iterator[str]:
         yield (
             f"Matmuls in a faster precision than {document.hardware.precision} gain {credit:.1f} "
             f"points. Their casts {cost}."
-        )
-
-
-def _outliers(document: Document) -> Iterator[str]:
-    slow = [part for part in document.by_step if part.excess_row]
-    if slow:
-        worst = max(slow, key=lambda part: part.ms)
-        others = f" It is the worst of {len(slow)}: see --by step." * (len(slow) > 1)
-        yield (
-            f"Step {worst.key} takes {figure(worst.excess_ms or 0)} ms longer than the median, "
-            f"mostly in “{row_title(worst.excess_row or '')}”.{others}"
         )
 
 

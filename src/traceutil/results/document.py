@@ -123,6 +123,9 @@ class SubLedger(Record, frozen=True):
     forward_ms: float | None = None
     backward_ms: float | None = None
 
+    def ms_in(self, row: str) -> float:
+        return self.points.get(row, 0) / 100 * self.ms
+
 
 class Where(Record, frozen=True):
     module: str | None = None
@@ -234,6 +237,7 @@ class Straggler(Record, frozen=True):
     reason: str | None
     excess_ms: dict[str, float]
     stage: int | None = None
+    late_steps: dict[str, int] = {}
 
 
 class Pipeline(Record, frozen=True):

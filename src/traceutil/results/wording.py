@@ -123,7 +123,7 @@ def straggler_reason(straggler: Straggler, document: Document) -> str:
         for name, ms in straggler.excess_ms.items()
         if name.startswith(prefix or straggler.reason)
     }
-    more = f"{figure(sum(excess.values()))} ms more {per_period(document)}"
+    more = _more(sum(excess.values()), straggler.late_steps.get(straggler.reason), document)
     if straggler.reason == "late_host":
         # It may idle less for other causes, so these add up to no difference in idle time.
         largest = max(excess, key=lambda row: (row not in _NOT_THE_HOSTS, excess[row]))
@@ -132,10 +132,8 @@ def straggler_reason(straggler: Straggler, document: Document) -> str:
                 return "its host is slow, as all are"
             if not one_host_stands_out(document):
                 return "its host is the slowest, but all are slow, so fixing it promotes the next"
-        return (
-            f"its host is late, and loses {figure(excess[largest])} ms more "
-            f"{per_period(document)} to “{row_title(largest)}”"
-        )
+        more = _more(excess[largest], straggler.late_steps.get(largest), document)
+        return f"its host is late, and loses {more} to “{row_title(largest)}”"
     if straggler.reason == "late_starts":
         return f"its kernels are launched in time but wait on an idle GPU, {more}"
     if straggler.reason == "heavy_stage":
@@ -148,6 +146,13 @@ def straggler_reason(straggler: Straggler, document: Document) -> str:
     if straggler.reason == "slower_kernels":
         return f"its kernels are slower for the same work, {more}"
     return f"it copies for {more}"
+
+
+def _more(mean_ms: float, late_steps: int | None, document: Document) -> str:
+    if late_steps and (steps := document.window.steps):
+        each_ms, each = figure(mean_ms * steps / late_steps), " a step" * (late_steps > 1)
+        return f"about {each_ms} ms more{each} in {late_steps} of {steps} steps"
+    return f"{figure(mean_ms)} ms more {per_period(document)}"
 
 
 def replay_subset(replayed: int, document: Document) -> str | None:
