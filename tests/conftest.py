@@ -41,6 +41,15 @@ def traces(shared):
     return shared / "traces"
 
 
+@pytest.fixture(scope="module")
+def torch():
+    try:
+        import torch
+    except ImportError:
+        unavailable("torch is not installed (the oracle extra)")
+    return torch
+
+
 @pytest.fixture(scope="session")
 def nsys():
     from traceutil import InputError

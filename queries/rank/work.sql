@@ -1,7 +1,8 @@
 -- Gives each activity its phase, and puts it on the host's clock.
 -- Makes: work
 -- Needs: rank/classified, rank/clock, rank/drift, rank/durations, rank/host/roles, rank/phases
--- Needs: rank/threads, rank/work_classes, lib/intervals, lib/owners, lib/phases, lib/time
+-- Needs: rank/threads, rank/work_classes, store/schema, lib/collectives, lib/intervals, lib/owners
+-- Needs: lib/phases, lib/time
 
 SET VARIABLE phase_bits = (SELECT cell_bits(avg(end_ns - start_ns)) FROM phase_span);
 
@@ -43,9 +44,11 @@ UPDATE work SET phase = 'forward'
 WHERE activity_id IN (
     WITH unplaced AS MATERIALIZED (
         SELECT activity_id, process_id, launch_ns
-        FROM work SEMI JOIN (FROM work_class WHERE is_comm(owner) AND kind != 'send_recv') USING (class_id)
+        FROM work JOIN (SELECT class_id, kind = 'send_recv' AS may_send FROM work_class WHERE is_comm(owner)) USING (class_id)
         SEMI JOIN (FROM phase_span WHERE phase = 'optimizer') USING (process_id)
-        WHERE phase = 'other' AND is_model_work AND thread IS NOT NULL
+        WHERE phase = 'other' AND is_model_work AND thread IS NOT NULL AND (NOT may_send OR activity_id IN (
+            SELECT activity.rowid FROM activity SEMI JOIN (FROM message WHERE collective_kind(collective) = 'all_to_all') USING (message_id)
+        ))
     )
     SELECT unplaced.activity_id
     FROM unplaced

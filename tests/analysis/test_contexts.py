@@ -8,6 +8,7 @@ import pytest
 
 import traceutil
 from fixtures.kineto import write_kineto
+from fixtures.simulated_gpu import KERNEL_NS, add_kernels
 from tests import helpers
 from tests.analysis.helpers import ADD, GEMM, MS, US, one_gpu
 
@@ -142,6 +143,22 @@ def test_recomputation_keeps_its_modules_and_lends_no_number(analyse):
         "Head": (US, 3 * US),
         "Again": (0, 5 * US),
     }
+
+
+@pytest.mark.parametrize("is_reentrant", [False, True])
+def test_a_range_around_a_checkpoint_gets_its_gradients(torch, tmp_path, is_reentrant):
+    from torch.utils.checkpoint import checkpoint
+
+    weight, batch = (torch.randn(8, 8, requires_grad=True) for _ in range(2))
+    with torch.profiler.profile() as profiler:
+        with torch.profiler.record_function("block"):
+            hidden = checkpoint(lambda x: (x @ weight).tanh(), batch, use_reentrant=is_reentrant)
+        (hidden @ weight).sum().backward()
+    profiler.export_chrome_trace(str(tmp_path / "cpu.json"))
+    result = traceutil.attribute(add_kernels([tmp_path / "cpu.json"], tmp_path / "gpu"))
+    block = result.by("range").loc["block"]
+    gemms = block.filter(like="matmul").sum() / 100 * block.ms * MS / KERNEL_NS
+    assert gemms == pytest.approx(4)  # forward twice, and two gradients
 
 
 def test_a_number_that_two_threads_use_links_nothing(analyse):

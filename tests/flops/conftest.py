@@ -4,15 +4,6 @@ from tests.conftest import unavailable
 
 
 @pytest.fixture(scope="module")
-def torch():
-    try:
-        import torch
-    except ImportError:
-        unavailable("torch is not installed (the oracle extra)")
-    return torch
-
-
-@pytest.fixture(scope="module")
 def transformers(torch):
     try:
         import transformers

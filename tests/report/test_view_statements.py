@@ -30,6 +30,19 @@ def test_an_unmarked_forward_holds_its_collectives_but_not_the_gradients(
     assert {site["phase"]: site["exposed_ms"] for site in sites} == expected
 
 
+@pytest.mark.parametrize(("collective", "phase"), [("all_to_all", "forward"), ("send", "other")])
+def test_an_unmarked_forward_holds_its_experts_traffic_but_no_send(write, collective, phase):
+    timeline, process = h.one_gpu()
+    process.range("backward", 25 * US, 35 * US)
+    process.range("optimizer", 70 * US, 80 * US)
+    process.kernel(h.GEMM, MS, 2 * MS, launch=(10 * US, 12 * US))
+    message = Message(collective, Group(0, (0, 1)), 1024, 1024, peer=1)
+    launch = (20 * US, 22 * US)
+    process.kernel("ncclDevKernel_SendRecv", 2 * MS, 3 * MS, launch=launch, message=message)
+    [site] = traceutil.attribute(write(timeline)).to_dict()["collective_sites"]
+    assert site["phase"] == phase
+
+
 def test_a_host_in_backward_is_not_said_to_be_in_the_forward_range(write):
     timeline, process = h.one_gpu()
     process.range("encoder", 0, 200 * US)

@@ -48,7 +48,24 @@ LEFT JOIN (FROM context_range WHERE facet = 'operator') operator ON operator.ran
 
 -- One row for each of those, with what it inherits. `name_id` is the innermost frame or range that is open.
 CREATE TABLE context_span AS
-WITH inherited AS (
+WITH made_in AS NOT MATERIALIZED (
+    -- Reentrant checkpointing runs forward code inside a node, which lends it the first run's context.
+    SELECT process_id, thread, start_ns, end_ns, module, source, annotation FROM own_span WHERE forward_ns IS NULL
+    UNION ALL
+    SELECT again.process_id, again.thread, again.start_ns, again.end_ns,
+        CASE WHEN again.module.start_ns >= again.node_ns THEN again.module
+            WHEN again.forward_ns < first.end_ns THEN first.module END,
+        CASE WHEN again.source.start_ns >= again.node_ns THEN again.source
+            WHEN again.forward_ns < first.end_ns THEN first.source END,
+        CASE WHEN again.annotation.start_ns >= again.node_ns THEN again.annotation
+            WHEN again.forward_ns < first.end_ns THEN first.annotation END
+    FROM (
+        FROM own_span SEMI JOIN (SELECT process_id, forward_thread AS thread FROM own_span) USING (process_id, thread)
+        WHERE forward_ns IS NOT NULL
+    ) again
+    ASOF LEFT JOIN own_span first
+        ON first.process_id = again.process_id AND first.thread = again.forward_thread AND again.forward_ns >= first.start_ns
+), inherited AS (
     -- What was opened inside a backward node is recomputation, and stands. Then comes the forward
     -- code, and last the code that called backward().
     SELECT own.process_id, own.thread, own.start_ns, own.end_ns, own.operator_id,
@@ -73,7 +90,7 @@ WITH inherited AS (
         coalesce(own.source, CASE WHEN own.start_ns < caller.end_ns THEN caller.source END) AS open_source,
         coalesce(own.annotation, CASE WHEN own.start_ns < caller.end_ns THEN caller.annotation END) AS open_annotation
     FROM (FROM own_span LEFT JOIN helper_thread USING (process_id, thread)) own
-    ASOF LEFT JOIN own_span forward
+    ASOF LEFT JOIN made_in forward
         ON forward.process_id = own.process_id AND forward.thread = own.forward_thread AND own.forward_ns >= forward.start_ns
     ASOF LEFT JOIN own_span caller
         ON caller.process_id = own.process_id AND caller.thread = own.main_thread AND own.start_ns >= caller.start_ns
