@@ -1,5 +1,5 @@
 -- Communication by collective and group: hidden and exposed time, and bandwidth.
--- Needs: job/communication, job/rates, job/scale, lib/collectives
+-- Needs: job/communication, job/gpus, job/rates, job/scale, lib/collectives
 -- Parameters: $link_gbs, $job_gpus, $machine_link_gbs, $link_peers, $unbridged_gbs
 WITH part AS (
     SELECT comm_time.*, weight,
@@ -47,6 +47,24 @@ WITH part AS (
     HAVING max(size) >= greatest(2 * min(size), 256 * 1024) AND ns_per_byte > 0 AND regr_r2(time, size) >= 0.8
         -- Any two points lie on a line, even where they are mostly waiting.
         AND (count(*) > 2 OR bool_and(is_timed))
+), sibling AS MATERIALIZED (
+    SELECT kind, "group", group_size, parallelism, list(DISTINCT rank ORDER BY rank) AS ranks, avg(time) AS time, avg(size) AS size,
+        sum(time * fraction) AS whole_ns
+    FROM part JOIN (SELECT gpu_id, rank FROM gpu) USING (gpu_id)
+    WHERE is_complete AND group_size > 1 AND kind != 'send_recv' AND time > 0
+    GROUP BY kind, "group", group_size, parallelism, group_id
+), slowest AS (
+    -- A larger message takes no more than its share longer. Without sizes, it takes more to tell.
+    SELECT kind, "group", group_size, parallelism, ranks AS slow_ranks,
+        least(time / usual_ns, whole_ns / usual_whole_ns) / greatest(1, size / usual_size) AS slow_ratio
+    FROM (
+        SELECT *, quantile_disc(time, 0.5) OVER alike AS usual_ns, quantile_disc(whole_ns, 0.5) OVER alike AS usual_whole_ns,
+            quantile_disc(size, 0.5) OVER alike AS usual_size
+        FROM sibling
+        WINDOW alike AS (PARTITION BY kind, "group", group_size, parallelism)
+    )
+    WHERE slow_ratio >= if(size IS NULL, 4, 2)
+    QUALIFY row_number() OVER (PARTITION BY kind, "group", group_size, parallelism ORDER BY slow_ratio DESC, ranks) = 1
 )
 SELECT summed.* EXCLUDE (rows),
     map_from_entries([row FOR row IN map_entries(rows) IF row.value > 1e-9]) AS rows,
@@ -64,9 +82,13 @@ SELECT summed.* EXCLUDE (rows),
             ELSE $machine_link_gbs::DOUBLE * least(greatest(summed.group_size - 1, 1) / $link_peers::INTEGER, 1)
         END
     END) AS link_gbs,
-    latency_ns / 1e3 AS latency_us, 1 / ns_per_byte AS fitted_gbs, latency_percent
+    latency_ns / 1e3 AS latency_us, 1 / ns_per_byte AS fitted_gbs, latency_percent,
+    coalesce(slow_ranks, []) AS slow_ranks, slow_ratio
 FROM summed
 LEFT JOIN fit
     ON (fit.kind, fit."group", fit.group_size, fit.parallelism)
+    IS NOT DISTINCT FROM (summed.kind, summed."group", summed.group_size, summed.parallelism)
+LEFT JOIN slowest
+    ON (slowest.kind, slowest."group", slowest.group_size, slowest.parallelism)
     IS NOT DISTINCT FROM (summed.kind, summed."group", summed.group_size, summed.parallelism)
 ORDER BY exposed_ms DESC, summed.kind, summed."group";

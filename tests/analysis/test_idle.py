@@ -155,14 +155,3 @@ def test_a_kernels_first_launch_loads_it(analyse, profiler, name, row):
     timeline, process = gap_of_8_ms()
     process.kernel(name, 61 * MS, 62 * MS, launch=(11 * MS, 61 * MS))
     assert ms(analyse(timeline, profiler), f"idle.{row}") == pytest.approx(50 + 8 * (name == GEMM))
-
-
-def test_a_slow_step_is_not_put_down_to_a_row_that_holds_a_third_of_it(analyse):
-    timeline, process = one_gpu()
-    now = MS
-    for step in range(5):
-        start = now
-        for name in GEMM, ADD, "zq_7":
-            prompt(process, name, now + 10 * US, now := now + (4 if step == 3 else 2) * MS)
-        process.range(f"step {step}", start, now)
-    assert "6.00 ms longer than the median, spread over" in analyse(timeline).render("markdown")

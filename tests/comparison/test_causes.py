@@ -278,3 +278,18 @@ def test_one_stall_is_named_although_both_sides_have_some_of_its_row(tmp_path):
     page = traceutil.diff(*sides).render("markdown")
     assert "Inconclusive" in page
     assert "(long host code): +50.0 ms" in page
+
+
+def test_slower_kernels_are_named_although_pauses_make_the_steps_uneven(tmp_path):
+    sides = []
+    for work_ms in 20, 30:
+        timeline, process = one_gpu()
+        now = MS
+        for step, pause_ms in enumerate([2, 60, 2, 60, 2, 60]):
+            start, now = now, now + (pause_ms + work_ms) * MS
+            prompt(process, GEMM, start + pause_ms * MS, now)
+            process.range(f"step {step}", start, now)
+        sides.append(traceutil.attribute(write_kineto(timeline, tmp_path / str(work_ms))))
+    page = traceutil.diff(*sides).render("markdown")
+    assert "Inconclusive" in page
+    assert "1. GEMMs: +10.0 ms" in page

@@ -5,7 +5,8 @@ import re
 import pytest
 
 import traceutil
-from fixtures.timeline import Group, Message, Timeline
+from fixtures.stalls import Stall
+from fixtures.timeline import Group, Message, Tensor, Timeline
 from fixtures.training import training_run
 from tests.analysis import helpers as h
 from tests.analysis.helpers import MS, US
@@ -15,7 +16,7 @@ from traceutil.analysis import graph
 EVERYONE = [[Group(0, (0, 1, 2, 3))]]
 
 
-def blocking_job(size, work_ms, rounds, steps=4, pause_ms=lambda rank, step: 0):
+def blocking_job(size, work_ms, rounds, steps=4, pause_ms=lambda rank, step: 0, shape=()):
     """In each step, every rank computes, and then meets the others of its group in each round."""
     timeline = Timeline()
     processes = [timeline.process() for _ in range(size)]
@@ -32,6 +33,8 @@ def blocking_job(size, work_ms, rounds, steps=4, pause_ms=lambda rank, step: 0):
         for groups in rounds:
             for rank in range(size):
                 now[rank] += pause_ms(rank, step) * MS
+                if shape:
+                    processes[rank].operator("aten::mm", now[rank], now[rank] + 5 * US, args=shape)
                 run(rank, h.GEMM, now[rank] + round(work_ms(rank, step) * MS))
             for group in groups:
                 end = max(now[rank] for rank in group.ranks) + 100 * US
@@ -90,7 +93,55 @@ def test_one_ranks_pause_is_named_with_the_wait_that_follows(write):
         4, lambda *_: 10, EVERYONE, steps=8, pause_ms=lambda rank, step: 40 * (rank == step == 2)
     )
     text = traceutil.attribute(write(timeline)).render("markdown")
-    assert "mostly in “long host code” and the other ranks' wait for that" in text
+    assert "mostly in “long host code” on rank 2" in text
+
+
+def test_a_slow_step_is_put_down_to_what_held_one_rank_up_longest(write):
+    stalls = [Stall("data_loading", 30 * MS, steps=[3]), Stall("gc", 100 * MS, [2], [3])]
+    result = traceutil.attribute(write(training_run(ranks=4, steps=6, stalls=stalls).timeline))
+    assert "mostly in “garbage collection” on rank 2" in result.render("markdown")
+
+
+def test_a_steady_delay_with_one_spike_is_not_said_to_fall_in_one_step(write):
+    def pause_ms(rank, step):
+        return (rank == 2) * (99 if step == 4 else 9)
+
+    result = traceutil.attribute(write(blocking_job(4, lambda *_: 10, EVERYONE, 8, pause_ms)))
+    worst = result.stragglers.iloc[0]
+    assert (worst.excess_ms["idle.host_code"], worst.late_steps) == (
+        pytest.approx(20.25, abs=0.01),
+        {},
+    )
+
+
+def test_two_ranks_whose_times_both_vary_have_uneven_data(write):
+    times = [11.6, 10.0, 13.6, 12.9, 9.2], [13.6, 8.1, 9.5, 8.6, 8.0]
+    timeline = blocking_job(2, lambda rank, step: times[rank][step], [[Group(0, (0, 1))]], 5)
+    assert list(traceutil.attribute(write(timeline), steps="0:").findings.id) == [
+        "straggler.uneven_data"
+    ]
+
+
+def test_gpus_that_take_turns_to_be_slow_on_one_shape_have_no_uneven_data(write):
+    shape = (Tensor((8192, 8192)),) * 2
+    timeline = blocking_job(
+        4, lambda rank, step: 15 if rank == 1 + 2 * (step % 2) else 10, EVERYONE, 8, shape=shape
+    )
+    findings = traceutil.attribute(write(timeline)).findings.set_index("id")
+    assert "straggler.uneven_data" not in findings.index
+    assert findings.step_ms_after["straggler.slower_kernels"] == pytest.approx(10.1, rel=0.01)
+
+
+def test_a_rank_may_have_two_faults(write):
+    timeline = blocking_job(
+        4,
+        lambda rank, _: 13 if rank == 2 else 10,
+        EVERYONE,
+        pause_ms=lambda rank, _: 20 * (rank == 2),
+    )
+    plan = traceutil.attribute(write(timeline)).plan
+    assert list(plan.finding) == ["idle.host_code", "straggler.slower_kernels"]
+    assert list(plan.step_ms) == pytest.approx([13.1, 10.1], rel=0.01)
 
 
 def test_a_large_job_replays_a_subset_that_holds_the_slowest(write, monkeypatch):
@@ -119,6 +170,7 @@ def test_a_subset_keeps_pace_with_the_slowest_without_sharing_a_group(write, mon
 def test_an_even_job_blames_nobody(write):
     result = traceutil.attribute(write(training_run(ranks=3).timeline))
     assert not any(each.startswith(("straggler", "pipeline")) for each in result.findings.id)
+    assert "of the waiting" not in result.render("markdown")
 
 
 def test_the_slow_gpu_of_a_production_pipeline(traces, replayed):

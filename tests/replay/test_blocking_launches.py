@@ -1,8 +1,11 @@
 """CUDA_LAUNCH_BLOCKING=1, left on after debugging."""
 
+from dataclasses import replace
+
 import pytest
 
 import traceutil
+from fixtures.timeline import Activity
 from tests.analysis import helpers as h
 from tests.analysis.helpers import MS, US
 from tests.replay.helpers import after, loop
@@ -45,3 +48,27 @@ def test_launches_into_a_full_queue_last_as_long_but_await_other_kernels(write):
     timeline = loop(kernels=1500, kernel_us=100, host_us=10, queue=1024)
     gpu = traceutil.attribute(write(timeline)).gpus.iloc[0]
     assert gpu.host_blocked_ms == gpu.host_queue_full_ms > 100
+
+
+def test_a_graphs_launch_may_outlast_its_kernels(write):
+    timeline, process = h.one_gpu()
+    for start in range(MS, 49 * MS, 12 * MS):
+        correlation = process.call("cudaGraphLaunch", start, start + 12 * MS - US)
+        for at in range(start + 100 * US, start + 11 * MS, 200 * US):
+            process.activities.append(Activity("kernel", h.GEMM, at, at + 100 * US, 7, correlation))
+    assert h.ms(traceutil.attribute(write(timeline)), "idle.host_sync") == 0
+
+
+def test_communication_may_hide_once_launches_do_not_block(write):
+    timeline = serial()
+    process = timeline.processes[0]
+    process.activities = [
+        replace(each, name=h.ALL_REDUCE, stream=20) if index % 5 == 4 else each
+        for index, each in enumerate(process.activities)
+    ]
+    findings = traceutil.attribute(write(timeline)).findings
+    assert (findings.id[0], findings.step_ms_after[0]) == (
+        "idle.host_sync",
+        pytest.approx(8, abs=0.2),
+    )
+    assert "comm.all_reduce" not in set(findings.id)

@@ -11,9 +11,10 @@ WITH kernel AS NOT MATERIALIZED (
     FROM work
     WHERE kind = 'kernel' AND is_model_work AND thread IS NOT NULL
 ), serial AS (
-    -- Any call may outlast a short kernel.
+    -- Any call may outlast a short kernel, and a graph's launch many of its own.
     SELECT gpu_id FROM kernel WHERE end_ns - start_ns >= 2 * queue_latency_ns()
     GROUP BY ALL
-    HAVING count_if(is_awaited) >= greatest(10, 0.9 * count(*))
+    HAVING count(DISTINCT launch_ns) FILTER (is_awaited) >= greatest(10, 0.9 * count(*))
 )
-SELECT * EXCLUDE (is_awaited) FROM kernel SEMI JOIN serial USING (gpu_id) WHERE is_awaited;
+SELECT * EXCLUDE (is_awaited) FROM kernel SEMI JOIN serial USING (gpu_id) WHERE is_awaited
+QUALIFY count(*) OVER (PARTITION BY gpu_id, thread, launch_ns) = 1;

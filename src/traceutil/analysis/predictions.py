@@ -4,9 +4,10 @@ from msgspec.structs import replace
 
 from traceutil.errors import InputError
 from traceutil.findings.ranking import advise
-from traceutil.replay.changes import Balance
+from traceutil.replay.changes import Balance, ScaleHost
 from traceutil.replay.predictor import Predictor
 from traceutil.results import document as doc
+from traceutil.results.hosts import STALLS
 from traceutil.settings.declared import Settings
 
 _HOST_ROWS = ("launch_bound", "host_sync", "host_code", "host_optimizer", "profiler")
@@ -65,12 +66,13 @@ def _textbook_points(settings: Settings) -> float | None:
 
 
 def _with_even_stages(document: doc.Document, predictor: Predictor) -> doc.Pipeline | None:
-    """The waiting that remains when all ranks have the same work is the schedule's own."""
+    """The waiting that remains with even work and no stalls in a host is the schedule's own."""
     pipeline = document.pipeline
     if pipeline is None or predictor.declined or document.is_subset:
         return pipeline
-    gain = 100 * (predictor.step_ms - predictor.after_ms((Balance(),), 0)) / document.period_ms
-    remaining = pipeline.bubble_points + document.points("comm.wait") - gain
+    even = Balance(), ScaleHost(0, [row.removeprefix("idle.") for row in STALLS])
+    gain = 100 * (predictor.step_ms - predictor.after_ms(even, 0)) / document.period_ms
+    remaining = sum(map(document.points, ("comm.bubble", "comm.wait", *STALLS))) - gain
     schedule = min(max(remaining, 0), pipeline.bubble_points)
     return replace(
         pipeline, schedule_points=schedule, imbalance_points=pipeline.bubble_points - schedule

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from traceutil.comparison.kernel_causes import MOST, kernel_causes, only_overlap, times
-from traceutil.comparison.traffic import traffic_change
+from traceutil.comparison.traffic import one_sided_slow_group, traffic_change
 from traceutil.comparison.waiting import delay
 from traceutil.results.difference import Cause, RowChange
-from traceutil.results.document import Document, is_under
+from traceutil.results.document import OUTSIDE_KERNELS, Document, is_under
+from traceutil.results.hosts import STALLS
 from traceutil.results.wording import figure, row_title
 
 _TITLES = {"idle": "Idle time", "idle.data_loading": "Data loading"}
@@ -18,24 +19,42 @@ _SAME_POINTS = 5  # the wait for a turn depends on the number of GPUs, and littl
 
 def find_causes(before: Document, after: Document, rows: Sequence[RowChange]) -> list[Cause]:
     """They sum to the whole change. Those that go its way come first, largest first."""
-    echoes = [row for row in rows if row.id == "idle.other_gpu" and _share_holds(row)]
+    echoes = {
+        row.id: _turns(row) for row in rows if row.id == "idle.other_gpu" and _share_holds(row)
+    }
     causes = [*kernel_causes(before, after)]
-    for parent in ("idle", "comm", "copy"):
-        leaves = [row for row in rows if is_under(row.id, parent) and row not in echoes]
+    echoes |= _bubble_after_a_stall(rows, causes, before, after)
+    for parent in OUTSIDE_KERNELS:
+        leaves = [row for row in rows if is_under(row.id, parent) and row.id not in echoes]
         causes += _of_rows(parent, leaves, before, after)
     is_slower = after.period_ms > before.period_ms
     causes.sort(key=lambda c: ((c.delta_ms > 0) != is_slower, -abs(c.delta_ms), c.id))
-    return [*causes, *map(_echo, echoes)]
+    return [*causes, *echoes.values()]
 
 
 def _share_holds(row: RowChange) -> bool:
     return abs(row.delta_points) < _SAME_POINTS
 
 
-def _echo(row: RowChange) -> Cause:
+def _turns(row: RowChange) -> Cause:
     reason = "the GPUs take turns, so each waits through the others' changes too"
     explanation = f"{times(row.before_ms, row.after_ms)}: {reason}."
     return Cause(row.id, "Waiting for a turn", row.delta_ms, explanation)
+
+
+def _bubble_after_a_stall(
+    rows: Sequence[RowChange], kernels: Sequence[Cause], before: Document, after: Document
+) -> dict[str, Cause]:
+    """While one stage's host stalls, all the others wait in their sends and receives."""
+    bubble = next((row for row in rows if row.id == "comm.bubble" and row.delta_ms), None)
+    stall = next((row for row in rows if row.id in STALLS), None)
+    if not (bubble and stall) or any(abs(c.delta_ms) > abs(stall.delta_ms) for c in kernels):
+        return {}
+    if stall.delta_ms / bubble.delta_ms * len(after.gpus) < 1 or delay(bubble, before, after):
+        return {}
+    reason = f"no more than the change in “{row_title(stall.id)}” can cost the other stages"
+    explanation = f"{times(bubble.before_ms, bubble.after_ms)}: {reason}."
+    return {bubble.id: Cause(bubble.id, "The bubble that follows", bubble.delta_ms, explanation)}
 
 
 def _of_rows(
@@ -59,6 +78,8 @@ def _of_rows(
     if rows:
         whole = times(sum(row.before_ms for row in rows), sum(row.after_ms for row in rows))
         leaves = ", ".join(f"{row_title(row.id)} {signed(row.delta_ms)}" for row in rows[:3])
+        if any(row.id == "comm.transfer" for row in rows):
+            leaves += one_sided_slow_group(before, after)
         yield Cause(parent, title, sum(row.delta_ms for row in rows), f"{whole}: {leaves}.")
 
 
@@ -66,7 +87,8 @@ def _evidence(row: RowChange, before: Document, after: Document) -> str:
     if row.id == "comm.wait":
         return ": no single rank accounts for most of the change"
     if is_under(row.id, "comm"):
-        return f": {traffic_change(row, before, after)}"
+        slow = one_sided_slow_group(before, after) * (row.id == "comm.transfer")
+        return f": {traffic_change(row, before, after)}{slow}"
     if is_under(row.id, "copy"):
         kind = row.id.removeprefix("copy.")
         old, new = ([k for k in side.kernels if k.kind == kind] for side in (before, after))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from traceutil.results.difference import RowChange
 from traceutil.results.document import Collective, Document
-from traceutil.results.wording import figure
+from traceutil.results.wording import figure, slow_group
 
 _NOTICEABLE = 0.05
 
@@ -42,6 +42,16 @@ def traffic_change(row: RowChange, before: Document, after: Document) -> str:
         + ", with any waiting for other ranks"
         * may_wait
     )
+
+
+def one_sided_slow_group(before: Document, after: Document) -> str:
+    """A further sentence, without its full stop."""
+    for label, side, other in ("AFTER", after, before), ("BEFORE", before, after):
+        known = [each.slow_ranks for each in other.collectives]
+        for each in side.collectives:
+            if each.slow_ranks and each.slow_ranks not in known:
+                return f". In {label}'s {each.kind.replace('_', '-')}, {slow_group(each)}"
+    return ""
 
 
 def _hidden_ms(collectives: Sequence[Collective]) -> float:

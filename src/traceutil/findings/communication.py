@@ -10,7 +10,7 @@ from traceutil.findings.places import call_sites, located, sites_of
 from traceutil.findings.proposal import Proposal
 from traceutil.replay.changes import Scale
 from traceutil.results.document import Collective, CollectiveSite, Document, Finding
-from traceutil.results.wording import counted, figure, per_period
+from traceutil.results.wording import counted, figure, listed_ranks, per_period, slow_group
 
 _TINY_BYTES = 64 * 1024
 _LARGE_BYTES = 16e6
@@ -46,6 +46,7 @@ class _Remedy:
     left: float  # of the transfer
     assumption: str
     hides: bool = False
+    ranks: list[int] | None = None
 
 
 def proposals(document: Document, done: Sequence[Proposal] = ()) -> Iterator[Proposal]:
@@ -89,16 +90,24 @@ def _exposed(name: str, collective: Collective, taken: float, document: Document
     traffic = (collective.kind, collective.group)
     scale = Scale(
         lambda work: remedy.left if (work.collective, work.group) == traffic else 1,
+        remedy.ranks,
         is_hidden=remedy.hides,
     )
     placed = located(finding, [call_sites(collective, document)], collective.exposed_points)
-    follows = EVENING_OUT if may_wait else ()
+    follows = EVENING_OUT * may_wait + ("idle.host_sync",) * document.launches_block
     return Proposal(placed, (scale,), is_bound=remedy.hides or may_wait, follows=follows)
 
 
 def _remedy(
     collective: Collective, points: float, may_wait: bool, taken: float, document: Document
 ) -> _Remedy:
+    if collective.slow_ratio:
+        title = f"is slow among ranks {listed_ranks(collective.slow_ranks)}"
+        fix = (
+            "Check the links between them: NCCL_DEBUG=INFO shows the path, and nccl-tests its rate."
+        )
+        left = 1 / collective.slow_ratio
+        return _Remedy(title, fix, left, "at the other groups' pace", ranks=collective.slow_ranks)
     sites = sites_of(collective, document)
     parallelism = collective.parallelism or _likely_parallelism(collective, sites, document)
     latency = (collective.latency_percent or 0) / 100
@@ -241,7 +250,9 @@ def _evidence(collective: Collective, document: Document) -> str:
     )
     if (waiting := collective.rows.get("comm.wait", 0)) >= 0.01 * collective.exposed_points:
         text += f" Of that, {duration(waiting, document)} is waiting for the last rank."
-    if _is_tiny(collective):
+    if collective.slow_ratio:
+        text += f" But {slow_group(collective)}."
+    elif _is_tiny(collective):
         size = (collective.bytes_per_step or 0) / collective.calls_per_step
         text += f" A message has {size:,.0f} bytes, so this is no matter of bandwidth."
     elif collective.bus_gbs:

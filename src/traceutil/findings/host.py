@@ -6,15 +6,15 @@ from statistics import median
 from msgspec.structs import replace
 
 from traceutil.findings.evidence import duration, waiting_caused
-from traceutil.findings.host_fixes import fix_for, sync_purpose
+from traceutil.findings.host_fixes import fix_for
 from traceutil.findings.memory import are_dali_copies
 from traceutil.findings.places import located
 from traceutil.findings.proposal import Proposal, subtracting
-from traceutil.replay.changes import DropSyncs, ScaleGaps, ScaleHost
+from traceutil.replay.changes import DropSyncs, Scale, ScaleGaps, ScaleHost
 from traceutil.replay.graph import LOADER, ORDINARY
 from traceutil.replay.loader import loader_floor_ms
 from traceutil.results.document import Document, Finding, IdleEvidence
-from traceutil.results.hosts import HOST_STANDS_OUT, is_host_bound, timed_hosts
+from traceutil.results.hosts import HOST_STANDS_OUT, STALLS, is_host_bound, timed_hosts
 from traceutil.results.wording import figure, per_period
 
 _MENTIONED_POINTS = 0.1
@@ -31,7 +31,6 @@ _TITLES = {
     "idle.checkpoint": "The GPU waits while a checkpoint is saved",
     "idle.compile": "Kernels are compiled or loaded inside the window",
 }
-_STALLS = [row for row in _TITLES if row not in ("idle.launch_bound", "idle.host_sync")]
 
 
 def proposals(document: Document) -> Iterator[Proposal]:
@@ -49,11 +48,11 @@ def proposals(document: Document) -> Iterator[Proposal]:
         )
         finding = _with_other_ranks(finding, document)
         # A host that runs further ahead would also hide a stall, which is not this fix's doing.
-        larger = tuple(stall for stall in _STALLS if document.points(stall) > document.points(row))
+        larger = tuple(stall for stall in STALLS if document.points(stall) > document.points(row))
         if row == "idle.launch_bound":
             yield replace(_launching(finding, document), follows=larger, may_be_next=True)
         elif row == "idle.host_sync":
-            yield replace(_synchronising(finding, evidence), follows=larger)
+            yield replace(_synchronising(finding, document), follows=larger)
         elif row == "idle.data_loading":
             yield _loading(finding, document)
         else:
@@ -73,14 +72,21 @@ def _own_wait(row: str, evidence: list[IdleEvidence], document: Document) -> Fin
     )
 
 
-def _synchronising(finding: Finding, evidence: list[IdleEvidence]) -> Proposal:
-    if sync_purpose(evidence) != "launch":
+def _synchronising(finding: Finding, document: Document) -> Proposal:
+    if not document.launches_block:
         return Proposal(replace(finding, assumption="without those calls"), (DropSyncs(),))
+    rows = [row for row in ("comm.transfer", "comm.unsplit") if document.points(row)]
     finding = replace(
-        finding, title="The host waits for every kernel", assumption="if it never waits"
+        finding,
+        title="The host waits for every kernel",
+        rows=[*finding.rows, *rows],
+        points=finding.points + sum(map(document.points, rows)),
+        evidence=finding.evidence + " No communication can run beside compute." * bool(rows),
+        assumption="if it never waits" + ", and all transfers are then hidden" * bool(rows),
     )
-    # Any other synchronising outlasts this fix.
-    return Proposal(finding, (DropSyncs(),), is_bound=True)
+    # The trace cannot show what would overlap, and any other synchronising outlasts this fix.
+    hiding = Scale(lambda work: work.owner != "comm_exposed", is_hidden=True)
+    return Proposal(finding, (DropSyncs(), *[hiding] * bool(rows)), is_bound=True)
 
 
 def _loader_keeps_up(document: Document) -> bool:

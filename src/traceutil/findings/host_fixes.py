@@ -63,7 +63,7 @@ def fix_for(row: str, evidence: list[IdleEvidence], document: Document) -> str:
     if row == "idle.compile":
         return _compile_fix(evidence, document)
     if row == "idle.host_sync":
-        return _SYNC_FIXES[sync_purpose(evidence)]
+        return _SYNC_FIXES["launch" if document.launches_block else _sync_purpose(evidence)]
     activity = evidence[0].host_activity or "" if evidence else ""
     fitting = (fix for of, sign, fix in _BY_ACTIVITY if of == row and re.search(sign, activity))
     fix = next(fitting, None) or _FIXES.get(row) or _host_fix(row, activity, document)
@@ -87,7 +87,7 @@ def _compile_fix(evidence: list[IdleEvidence], document: Document) -> str:
     return f"If this is warm-up, {skip}. If it recurs, {remedy}."
 
 
-def sync_purpose(evidence: list[IdleEvidence]) -> str:
+def _sync_purpose(evidence: list[IdleEvidence]) -> str:
     points: Counter[str] = Counter()
     for each in evidence:
         points.update(each.sync_points)

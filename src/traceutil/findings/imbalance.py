@@ -11,7 +11,13 @@ from traceutil.findings.gpu_work import compute_ms, compute_ms_beside, copy_ms, 
 from traceutil.findings.proposal import Proposal, subtracting
 from traceutil.replay.changes import Effect, EndTurns, EvenData, Scale
 from traceutil.results.document import Document, Finding, Gpu, Straggler, is_under
-from traceutil.results.wording import blame, figure, per_period
+from traceutil.results.wording import (
+    blame,
+    figure,
+    listed_ranks,
+    per_period,
+    straggler_reason,
+)
 from traceutil.settings.declared import Settings
 
 _FIXES = {
@@ -24,7 +30,6 @@ _FIXES = {
 _MAY_BE_DATA = " If another rank is the slow one in another capture, suspect uneven data instead."
 EVENING_OUT = ("pipeline.heavy_stage", *(f"straggler.{each}" for each in (*_FIXES, "uneven_work")))
 _HEAVY = 1.05  # times the median stage's or GPU's work
-_RANKS_NAMED = 4
 
 
 def proposals(document: Document, settings: Settings) -> Iterator[Proposal]:
@@ -65,7 +70,8 @@ def _is_mostly_unmatched(document: Document) -> bool:
 
 
 def _stragglers(cause: str, document: Document) -> Iterator[Proposal]:
-    if not (late := [each for each in document.stragglers if each.reason == cause]):
+    having = [each for each in document.stragglers if _has_cause(each, cause, document)]
+    if not (late := [replace(each, reason=cause) for each in having]):
         return
     worst, size = late[0], len(document.gpus)
     row = "copy" if cause == "more_copying" else cause
@@ -77,19 +83,38 @@ def _stragglers(cause: str, document: Document) -> Iterator[Proposal]:
             points, excess_points(_excess_ms(worst, row), _gpu_of(worst, document), document)
         )
     others = [f"rank {each.rank}" for each in late[1:] if each.points >= worst.points / 4]
+    why = (
+        blame(worst, document)
+        if having[0] == worst
+        else f"has a second fault: {straggler_reason(worst, document)}"
+    )
     likewise = f" Likewise {', '.join(others)}." if others else ""
+    # Without shapes, a longer sequence need not show in a kernel's grid.
+    may_be_data = (
+        cause == "slower_kernels"
+        and cause in worst.late_steps
+        and not document.flops.shape_coverage
+    )
     finding = Finding(
         id=f"straggler.{cause}",
         title=f"The other ranks wait for rank {worst.rank}",
         rows=_waiting_rows(document),
         points=points,
-        evidence=f"It {blame(worst, document)}.{likewise}",
-        fix=_FIXES[cause]
-        + _MAY_BE_DATA * (cause == "slower_kernels" and cause in worst.late_steps),
+        evidence=f"It {why}.{likewise}",
+        fix=_FIXES[cause] + _MAY_BE_DATA * may_be_data,
         assumption="if it keeps pace",
     )
     change = (effect for each in late for effect in _at_peers_pace(each, document))
     yield Proposal(finding, tuple(change), evens_out=True)
+
+
+def _has_cause(late: Straggler, cause: str, document: Document) -> bool:
+    """Beside a larger fault outside its kernels, they must be clearly slower or more."""
+    if late.reason not in ("late_host", "late_starts", "more_copying") or late.reason == cause:
+        return late.reason == cause
+    own_ms = compute_ms(_gpu_of(late, document))
+    usual_ms = median_low(compute_ms(gpu) for gpu in document.gpus if gpu.stage == late.stage)
+    return own_ms > _HEAVY * usual_ms and late.excess_ms.get(cause, 0) > (own_ms - usual_ms) / 2
 
 
 def _excess_ms(late: Straggler, prefix: str) -> float:
@@ -127,7 +152,7 @@ def _uneven_data(document: Document) -> Iterator[Proposal]:
         evidence="No GPU is always behind, which points to uneven data. Waiting for the slowest "
         f"takes {duration(waited, document)}.",
         fix="Give the ranks' microbatches equal work: pack or sort sequences by length, or "
-        "balance the experts' tokens.",
+        "balance the experts' tokens. If it is equal already, the GPUs may be throttling in turn.",
         assumption="if the work is even",
     )
     slow = [each.rank for each in document.stragglers if each.reason in _FIXES]
@@ -172,13 +197,16 @@ def _heavy_stage(document: Document) -> Iterator[Proposal]:
     if least_ms[heavy] < _HEAVY * usual_ms or slow_gpus.issuperset(ranks):
         return
     is_last = heavy == max(stages) and not document.is_subset
-    named = _listed(ranks)
+    named = listed_ranks(ranks)
     who = (
         f"Its GPUs (ranks {named}) all compute" if ranks[1:] else f"Its GPU (rank {named}) computes"
     )
     even_ms = fmean(least_ms.values())
     stage = f"The last pipeline stage ({heavy})" if is_last else f"Pipeline stage {heavy}"
     is_alone = not ranks[1:]
+    doubt = " If it has no more than they do, its machine is slow: check the clocks." * (
+        not is_last
+    )
     finding = Finding(
         id="pipeline.heavy_stage",
         title=f"{stage} has too much work{', or a slow GPU' * is_alone}",
@@ -190,17 +218,13 @@ def _heavy_stage(document: Document) -> Iterator[Proposal]:
         * is_alone,
         fix="Move layers from it to the other stages"
         + (": it also holds the output head and the loss." if is_last else ".")
-        + " First check its clocks (nvidia-smi -q -d PERFORMANCE)." * is_alone,
+        + (" First check its clocks (nvidia-smi -q -d PERFORMANCE)." if is_alone else doubt),
         assumption="with even stages",
     )
     change = (
         _computing(even_ms / least_ms[s], [g.rank for g in gpus]) for s, gpus in stages.items()
     )
     yield Proposal(finding, tuple(change), evens_out=True)
-
-
-def _listed(ranks: list[int]) -> str:
-    return ", ".join(map(str, ranks[:_RANKS_NAMED])) + ", …" * bool(ranks[_RANKS_NAMED:])
 
 
 def _uneven_work(document: Document) -> Iterator[Proposal]:
@@ -216,7 +240,7 @@ def _uneven_work(document: Document) -> Iterator[Proposal]:
         return
     if sum(map(document.points, rows)) < max(points, document.points("comm.wait")):
         return
-    who = f"Ranks {_listed(ranks)} compute" if ranks[1:] else f"Rank {ranks[0]} computes"
+    who = f"Ranks {listed_ranks(ranks)} compute" if ranks[1:] else f"Rank {ranks[0]} computes"
     finding = Finding(
         id="straggler.uneven_work",
         title="Some GPUs compute for longer than the rest",
@@ -239,7 +263,9 @@ def _bubble(document: Document, settings: Settings) -> Iterator[Proposal]:
     points = pipeline.bubble_points
     if pipeline.schedule_points is not None:
         points = pipeline.schedule_points
-        evidence += f" With even stages, {duration(points, document)} of that would remain."
+        evidence += (
+            f" With even stages and no stalls, {duration(points, document)} of that would remain."
+        )
     elif pipeline.textbook_points is not None:
         points = min(points, pipeline.textbook_points)
         whole = duration(pipeline.textbook_points, document)

@@ -8,7 +8,7 @@ from traceutil.comparison.compare import Compared
 from traceutil.comparison.rows import MERGED
 from traceutil.report import summary
 from traceutil.report.code import how_to_capture
-from traceutil.report.slow_steps import slowest_step_text
+from traceutil.report.slow_steps import uneven_steps
 from traceutil.report.tables import Column, Page, Paragraph, Row, Table
 from traceutil.results.difference import (
     Cause,
@@ -18,7 +18,7 @@ from traceutil.results.difference import (
     RowChange,
     Scaling,
 )
-from traceutil.results.document import CODE_VIEWS, Notice
+from traceutil.results.document import CODE_VIEWS, OUTSIDE_KERNELS, Notice
 from traceutil.results.wording import figure, row_title
 
 Change = RowChange | KernelChange | CodeChange
@@ -110,12 +110,21 @@ def _cancelling(difference: Difference) -> list[Cause]:
     sides = {row.id: sorted([abs(row.before_ms), abs(row.after_ms)]) for row in difference.rows}
     one_sided = {row for row, (less, more) in sides.items() if less <= more / 10}
     sure = [
-        c for c in large if abs(c.delta_ms) >= 2 * (difference.noise_ms or 0) or c.id in one_sided
+        c for c in large if abs(c.delta_ms) >= 2 * _own_noise_ms(c, difference) or c.id in one_sided
     ]
     sure_ms = sum(cause.delta_ms for cause in sure)
     if abs(sure_ms) <= (difference.noise_ms or 0):
         return sure
     return [*sure, *(c for c in large if c not in sure and c.delta_ms * sure_ms < 0)]
+
+
+def _own_noise_ms(cause: Cause, difference: Difference) -> float:
+    """Kernels keep their time while a loader or another rank makes the steps uneven."""
+    rows = [row for row in difference.rows if not row.id.startswith(OUTSIDE_KERNELS)]
+    noises = [row.noise_ms for row in rows if row.noise_ms is not None]
+    if cause.id.startswith(OUTSIDE_KERNELS) or len(noises) < len(rows):
+        return difference.noise_ms or 0
+    return min(sum(noises), difference.noise_ms or 0)
 
 
 def _context(compared: Compared) -> Iterator[str]:
@@ -138,8 +147,7 @@ def behind_the_noise(compared: Compared) -> Iterator[str]:
         return
     yield f"Medians: {figure(before)} → {figure(after)} ms ({after / before - 1:+z.1%})."
     for label, side in ("BEFORE", compared.before), ("AFTER", compared.after):
-        if text := slowest_step_text(side, more="attribute --by step"):
-            yield f"{label}: {text}"
+        yield from (f"{label}: {text}" for text in uneven_steps(side, more="attribute --by step"))
 
 
 def noise_text(difference: Difference) -> str:

@@ -1,38 +1,87 @@
-"""What to say of a step that is unusually slow."""
+"""What to say of a step that is unusually slow, and of a change of pace."""
 
+from collections.abc import Iterator, Sequence
 from statistics import median
 
-from traceutil.results.document import Document, SubLedger, is_under
+from traceutil.results.document import OUTSIDE_KERNELS, Document, SubLedger
 from traceutil.results.wording import figure, row_title
 
-_WAIT = "comm.wait"
+_LEAST_RUN = 4  # steps at one pace
+_LEAST_CHANGE = 1.1
+_KERNELS = "compute kernels"
 
 
-def slowest_step_text(document: Document, more: str = "--by step") -> str | None:
-    if not (slow := [part for part in document.by_step if part.excess_row]):
-        return None
-    worst = max(slow, key=lambda part: part.ms)
-    others = f" It is the worst of {len(slow)}: see {more}." * (len(slow) > 1)
-    return (
-        f"Step {worst.key} takes {figure(worst.excess_ms or 0)} ms longer than the median, "
-        f"{what_grew(worst, document)}.{others}"
-    )
+def uneven_steps(document: Document, more: str = "--by step") -> Iterator[str]:
+    slow = [part for part in document.by_step if part.excess_row]
+    if runs := _two_paces(document.by_step):
+        yield _change_of_pace(*runs)
+        slower_ms = max(map(_pace_ms, runs))
+        slow = [part for part in slow if part.ms > _LEAST_CHANGE * slower_ms]
+    if slow:
+        worst = max(slow, key=lambda part: part.ms)
+        others = f" It is the worst of {len(slow)}: see {more}." * (len(slow) > 1)
+        yield (
+            f"Step {worst.key} takes {figure(worst.excess_ms or 0)} ms longer than the median, "
+            f"{what_grew(worst, document)}.{others}"
+        )
 
 
 def what_grew(step: SubLedger, document: Document) -> str:
-    row = step.excess_row or ""
-    own, waited = _share(row, step, document), _share(_WAIT, step, document)
-    if own >= 0.5:
-        return f"mostly in “{row_title(row)}”"
-    # A delay on one GPU is that much waiting on each of the others.
-    follows = 0 if is_under(row, "comm") else min(waited, own * (len(document.gpus) - 1))
-    if own + follows >= 0.5:
-        return f"mostly in “{row_title(row)}” and the other ranks' wait for that"
-    if waited >= 0.5:
-        return f"mostly in “{row_title(_WAIT)}”"
-    return "spread over several rows"
+    if step.excess_rank is not None:
+        return f"mostly in {_title(step.excess_row or '')} on rank {step.excess_rank}"
+    place = _main_place(document.by_step, [step], step.excess_ms or step.ms)
+    return f"mostly in {place}" if place else "spread over several rows"
 
 
-def _share(row: str, step: SubLedger, document: Document) -> float:
-    usual_ms = median(each.ms_in(row) for each in document.by_step)
-    return (step.ms_in(row) - usual_ms) / (step.excess_ms or step.ms)
+def _main_place(usual: list[SubLedger], changed: list[SubLedger], change_ms: float) -> str | None:
+    """What holds half of the change or more."""
+    rows = sorted({row for each in (*usual, *changed) for row in each.points})
+    shares = {row: (_usual_ms(row, changed) - _usual_ms(row, usual)) / change_ms for row in rows}
+    if sum(share for row, share in shares.items() if not row.startswith(OUTSIDE_KERNELS)) >= 0.5:
+        return _KERNELS
+    row = max(shares, key=shares.__getitem__)
+    return _title(row) if shares[row] >= 0.5 else None
+
+
+def _title(row: str) -> str:
+    return f"“{row_title(row)}”" if row.startswith(OUTSIDE_KERNELS) else _KERNELS
+
+
+def _usual_ms(row: str, steps: Sequence[SubLedger]) -> float:
+    return median(each.ms_in(row) for each in steps)
+
+
+def _pace_ms(steps: Sequence[SubLedger]) -> float:
+    return median(each.ms for each in steps)
+
+
+def _two_paces(steps: list[SubLedger]) -> tuple[list[SubLedger], list[SubLedger]] | None:
+    """The steps before and after a lasting change, which no median can show."""
+    if len(steps) < 2 * _LEAST_RUN:
+        return None
+    first_ms, last_ms = _pace_ms(steps[:_LEAST_RUN]), _pace_ms(steps[-_LEAST_RUN:])
+    is_as_first = [abs(each.ms - first_ms) < abs(each.ms - last_ms) for each in steps]
+    cut = sum(is_as_first)
+    if not _LEAST_RUN <= cut <= len(steps) - _LEAST_RUN or sum(is_as_first[cut:]) > len(steps) / 20:
+        return None
+    runs = steps[:cut], steps[cut:]
+    paces = [_pace_ms(run) for run in runs]
+    spread = max(
+        median(abs(each.ms - pace) for each in run) for run, pace in zip(runs, paces, strict=True)
+    )
+    is_clear = max(paces) >= max(_LEAST_CHANGE * min(paces), min(paces) + 3 * spread)
+    return runs if is_clear else None
+
+
+def _change_of_pace(earlier: list[SubLedger], later: list[SubLedger]) -> str:
+    change_ms = _pace_ms(later) - _pace_ms(earlier)
+    text = (
+        f"Steps take {figure(_pace_ms(earlier))} ms at first, and {figure(_pace_ms(later))} from "
+        f"step {later[0].key}. The ledger mixes both, and --steps picks one."
+    )
+    if not (place := _main_place(earlier, later, change_ms)):
+        return text
+    clocks = ": unless the work grew, check the clocks (nvidia-smi -q -d PERFORMANCE)"
+    return (
+        f"{text} The change is mostly in {place}{clocks * (place == _KERNELS and change_ms > 0)}."
+    )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from traceutil.report.hosts import host_verdict, memory_text
-from traceutil.report.slow_steps import slowest_step_text
+from traceutil.report.slow_steps import uneven_steps
 from traceutil.results.document import Document, Straggler
 from traceutil.results.wording import blame, counted, figure, job_size, per_period
 
@@ -20,6 +20,7 @@ _METRICS = {
     "dram_write_percent": "DRAM writes {:.1f}% of peak",
     "clock_mhz": "clock {:.0f} MHz",
 }
+_JITTER_POINTS = 1  # of waiting, which any job has
 _PAST_PEAK = 100.05  # prints as over 100%
 # The code also covers a caveat on the peak of a GPU that the trace names.
 _WARNING_LABELS = {"gpu_assumed": "uncertain peak"}
@@ -168,14 +169,15 @@ def observations(document: Document) -> Iterator[str]:
         text = f"Pipeline bubble: {pipeline.bubble_points:.1f} points in sends and receives"
         text += f", and up to {pipeline.gap_points:.1f} in gaps" * (pipeline.gap_points >= 0.05)
         if pipeline.schedule_points is not None:
-            yield f"{text}. With even stages the schedule costs {pipeline.schedule_points:.1f}."
+            cost = f"the schedule costs {pipeline.schedule_points:.1f}"
+            yield f"{text}. With even stages and no stalls, {cost}."
         elif pipeline.textbook_points is None:
             yield f"{text}. The schedule's own part takes both --pp and --microbatches to tell."
         else:
             yield f"{text}; the schedule alone gives {pipeline.textbook_points:.1f}."
     yield from filter(None, [host_verdict(document), memory_text(document)])
     yield from _low_precision(document)
-    yield from filter(None, [slowest_step_text(document)])
+    yield from uneven_steps(document)
     yield from _logged(document)
     if metrics := document.gpu_metrics:
         shown = (text.format(metrics[name]) for name, text in _METRICS.items() if name in metrics)
@@ -185,6 +187,9 @@ def observations(document: Document) -> Iterator[str]:
 def _is_telling(worst: Straggler, document: Document) -> bool:
     """Its share is of the waiting that could be followed, which may be a small part."""
     followed, unsplit = document.points("comm.wait"), document.points("comm.unsplit")
+    is_unsteady = worst.reason == "uneven_data" or worst.reason in worst.late_steps
+    if is_unsteady and followed + worst.points < _JITTER_POINTS:
+        return False
     if worst.reason is None and not document.is_subset:
         return followed >= max(0.1, unsplit + document.points("comm.bubble"))
     return followed + (worst.reason is not None) * worst.points >= max(0.1, unsplit / 20)

@@ -12,6 +12,7 @@ from traceutil.results.timeline import Timeline
 
 SCHEMA_VERSION = 1
 CODE_VIEWS = ("module", "source", "range", "operator")
+OUTSIDE_KERNELS = ("idle", "comm", "copy")  # the rows in which no kernel computes
 _LEAST_UNSEEN_POINTS = 2
 TAIL_KEY = "(smaller ones)"
 ON_SCORES = "attention"  # the context of kernels that pass over unfused attention's scores
@@ -122,6 +123,7 @@ class SubLedger(Record, frozen=True):
     excess_ms: float | None = None
     forward_ms: float | None = None
     backward_ms: float | None = None
+    excess_rank: int | None = None
 
     def ms_in(self, row: str) -> float:
         return self.points.get(row, 0) / 100 * self.ms
@@ -210,6 +212,8 @@ class Collective(Record, frozen=True):
     latency_us: float | None
     fitted_gbs: float | None
     latency_percent: float | None
+    slow_ranks: list[int] = []
+    slow_ratio: float | None = None
 
 
 class CollectiveSite(Record, frozen=True):
@@ -371,6 +375,11 @@ class Document(Record, frozen=True, kw_only=True):
     def takes_turns(self) -> bool:
         """Whether a process computes on one of its GPUs at a time."""
         return self.points("idle.other_gpu") > 0
+
+    @property
+    def launches_block(self) -> bool:
+        """Whether launches return only once their kernels have ended."""
+        return any("launch" in each.sync_points for each in self.idle)
 
     @property
     def is_subset(self) -> bool:

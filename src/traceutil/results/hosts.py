@@ -5,6 +5,10 @@ from statistics import median
 from traceutil.results.document import Document, Gpu
 
 HOST_STANDS_OUT = 1.25  # times the median host's work
+STALLS = (
+    *("idle.data_loading", "idle.host_code", "idle.host_optimizer", "idle.allocator"),
+    *("idle.gc", "idle.checkpoint", "idle.compile"),
+)
 
 
 def timed_hosts(document: Document) -> list[Gpu]:

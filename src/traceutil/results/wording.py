@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from traceutil.results.document import Document, Kernel, Place, Straggler, Where
+from traceutil.results.document import Collective, Document, Kernel, Place, Straggler, Where
 from traceutil.results.hosts import is_host_bound, one_host_stands_out
 
 _TITLES = {
@@ -53,6 +53,7 @@ _NEGATIVE_TITLES = {
     "matmul.precision": "precision above the peak's",
     "matmul.extra_flops": "FLOPs counted but never run",
 }
+_RANKS_NAMED = 4
 _NOT_THE_HOSTS = ("idle.dependency", "idle.kernel_gaps", "idle.unknown")
 _REASON_ROWS = {"late_host": "idle.", "late_starts": "idle.dependency", "more_copying": "copy."}
 
@@ -153,6 +154,20 @@ def _more(mean_ms: float, late_steps: int | None, document: Document) -> str:
         each_ms, each = figure(mean_ms * steps / late_steps), " a step" * (late_steps > 1)
         return f"about {each_ms} ms more{each} in {late_steps} of {steps} steps"
     return f"{figure(mean_ms)} ms more {per_period(document)}"
+
+
+def listed_ranks(ranks: Sequence[int]) -> str:
+    return ", ".join(map(str, ranks[:_RANKS_NAMED])) + ", …" * bool(ranks[_RANKS_NAMED:])
+
+
+def slow_group(collective: Collective) -> str:
+    """A clause on the one group whose transfers stand out."""
+    return (
+        f"among ranks {listed_ranks(collective.slow_ranks)} a transfer takes "
+        f"{collective.slow_ratio:.1f} times as long as in the other groups"
+        + ", though its size is unknown"
+        * (not collective.bytes_per_step)
+    )
 
 
 def replay_subset(replayed: int, document: Document) -> str | None:

@@ -1,0 +1,80 @@
+"""One microbatch goes down a pipeline and back, so that every wait can be worked out on paper."""
+
+import pytest
+
+import traceutil
+from fixtures.timeline import Group, Message, Timeline
+from tests.analysis import helpers as h
+from tests.analysis.helpers import MS, US
+
+SEND = "ncclDevKernel_SendRecv"
+
+
+def chain(work_ms, *, blocks=(500, 500, 500), stall_ms=0, reduce_ms=(0.1, 0.1, 0.1)):
+    """Three stages of two GPUs. The first stage waits for data."""
+    timeline = Timeline()
+    processes = [timeline.process() for _ in range(6)]
+    now = [MS] * 6
+
+    def run(rank, name, end, **keywords):
+        launch = (now[rank], now[rank] + 5 * US)
+        processes[rank].kernel(name, launch[1], end, launch=launch, **keywords)
+        processes[rank].call("cudaDeviceSynchronize", launch[1], end)
+        now[rank] = end
+
+    def send(source, target):
+        group = Group(1 + source % 2, tuple(range(source % 2, 6, 2)), "pipeline")
+        end = max(now[source], now[target]) + 10 * US
+        for rank, kind, peer in (source, "send", target), (target, "recv", source):
+            run(rank, SEND, end, stream=21, message=Message(kind, group, 64, 64, peer=peer // 2))
+
+    for step in range(4):
+        starts = list(now)
+        for first in 0, 1:
+            if stall_ms:
+                processes[first].range("data loading", now[first], now[first] + stall_ms * MS)
+                now[first] += stall_ms * MS
+            for rank in range(first, 6, 2):
+                run(rank, h.GEMM, now[rank] + work_ms[rank // 2] * MS, blocks=blocks[rank // 2])
+                if rank < 4:
+                    send(rank, rank + 2)
+            send(first + 4, first + 2)
+            send(first + 2, first)
+        for stage in range(3):
+            group = Group(3 + stage, (2 * stage, 2 * stage + 1), "data")
+            end = max(now[rank] for rank in group.ranks) + round(reduce_ms[stage] * MS)
+            message = Message("all_reduce", group, 2**20, 2**20, step)
+            for rank in group.ranks:
+                run(rank, h.ALL_REDUCE, end, stream=20, message=message)
+        for rank, process in enumerate(processes):
+            process.range(f"step {step}", starts[rank], now[rank])
+    return timeline
+
+
+@pytest.fixture
+def analyse(write):
+    return lambda *work_ms, **keywords: traceutil.attribute(write(chain(work_ms, **keywords)))
+
+
+def test_the_wait_behind_a_stall_is_not_the_schedules(analyse):
+    even, stalled = analyse(10, 10, 10), analyse(10, 10, 10, stall_ms=30)
+    schedule_ms = stalled.to_dict()["pipeline"]["schedule_points"] / 100 * stalled.step_ms
+    assert schedule_ms == pytest.approx(20, abs=0.3)
+    assert traceutil.diff(even, stalled).causes.id[0] == "idle.data_loading"
+
+
+@pytest.mark.parametrize(("blocks", "expected"), [(1000, "heavy_stage"), (500, "slower_kernels")])
+def test_a_stage_with_the_same_kernels_as_another_is_slow_not_heavy(analyse, blocks, expected):
+    worst = analyse(10, 20, 10, blocks=(500, blocks, 500)).stragglers.iloc[0]
+    assert (worst.stage, worst.reason) == (1, expected)
+
+
+def test_one_slow_link_is_found_among_its_siblings(analyse):
+    sound, slow = analyse(10, 10, 10, reduce_ms=(1, 1, 1)), analyse(10, 10, 10, reduce_ms=(8, 1, 1))
+    finding = slow.findings.set_index("id").loc["comm.all_reduce"]
+    assert finding.title == "All-reduce is slow among ranks 0, 1"
+    assert finding.step_ms_after == pytest.approx(sound.step_ms, rel=0.01)
+    assert "among ranks 0, 1 a transfer takes 8.0 times" in traceutil.diff(sound, slow).render(
+        "markdown"
+    )
+    assert not sound.collectives.slow_ranks.map(len).any()
