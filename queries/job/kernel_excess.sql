@@ -1,6 +1,6 @@
 -- Why a late GPU computes for longer than its peers.
 -- Makes: kernel_excess
--- Needs: job/gpus, job/matmuls, job/peers, job/stages, lib/time
+-- Needs: job/gpus, job/matmuls, job/peers, job/stages, lib/grids, lib/time
 
 -- One row for each late GPU and reason, with its time in the mean step.
 CREATE TABLE kernel_excess AS
@@ -13,9 +13,8 @@ WITH measured AS (
             sum(own * blocks) / nullif(sum(theirs * blocks), 0),
             call_ratio
         ) AS seen_ratio,
-        -- A persistent matmul launches about a block for each multiprocessor, whatever its size.
         coalesce(
-            bool_and(is_matmul AND flops IS NULL) AND sum(blocks) / sum(calls) BETWEEN max(sm_count) / 2 AND 2 * max(sm_count)
+            bool_and(is_matmul AND flops IS NULL) AND is_fixed_grid(sum(blocks) / sum(calls), max(sm_count))
             AND abs(seen_ratio / call_ratio - 1) < 0.01, false
         ) AS has_fixed_grid,
         count(coalesce(flops, blocks)) > 0 AND NOT has_fixed_grid AS is_sized
@@ -40,7 +39,7 @@ WITH measured AS (
     FROM by_kernel JOIN (SELECT DISTINCT last_gpu_id, is_other_stage FROM late_peer) USING (last_gpu_id)
     GROUP BY ALL
 ), computing AS MATERIALIZED (
-    SELECT gpu_id, step, sum(owned_ns) AS ns, sum(calls) AS calls, sum(blocks) AS blocks, sum(flops) AS flops,
+    SELECT gpu_id, step, sum(owned_ns) AS ns, sum(flops) AS flops,
         sum(owned_ns) FILTER (kind = 'gemm' AND is_counted AND caveat IS NULL) AS gemm_ns
     FROM kernel_work
     WHERE owner NOT IN ('comm_exposed', 'copy_exposed')
@@ -60,24 +59,29 @@ WITH measured AS (
         -- A GPU that is slow in bursts has peers that keep their pace.
         greatest(avg(greatest(lead_ns, 0)), stddev_samp(quickest_ns), stddev_samp(lead_ns + own_ns)) >= mean_behind_ns / 4 AS swings,
         -- Data cannot make a GEMM of the same shape slower, though it can attention.
-        bool_and(has_same_flops) AND sum(gemm_lag) FILTER (is_late) >= sum(behind_ns / usual_ns) FILTER (is_late) / 2 AS is_throttled,
+        bool_and(has_same_flops)
+            AND avg(gemm_lag) FILTER (is_late) >= greatest(0.1, avg(behind_ns / usual_ns) FILTER (is_late) / 2) AS is_throttled,
         CASE WHEN sum(behind_ns) FILTER (is_late) >= 0.9 * sum(behind_ns) THEN count_if(is_late) END AS late_steps
     FROM by_step
     GROUP BY ALL
     HAVING stddev_samp(lag_ns) > avg(lag_ns)
+), stage_kernel AS (
+    SELECT gpu_id, sum(owned_ns) / any_value(coalesce(steps, 1)) AS ns, sum(calls) / any_value(coalesce(steps, 1)) AS launches,
+        hash(name_id, shape, round(launches), round(sum(blocks) / sum(calls))) AS work,
+        count(flops) > 0 OR NOT (is_matmul AND is_fixed_grid(sum(blocks) / sum(calls), max(sm_count))) AND count(blocks) > 0 AS is_sized
+    FROM kernel_work JOIN (SELECT gpu_id, steps FROM gpu) USING (gpu_id) SEMI JOIN gpu_stage USING (gpu_id)
+    WHERE owner NOT IN ('comm_exposed', 'copy_exposed')
+    GROUP BY gpu_id, name_id, shape, is_matmul
 ), stage_work AS MATERIALIZED (
     -- A stage is heavy only if even its quickest GPU is slow.
-    SELECT DISTINCT ON (stage) stage, ns, calls, blocks, flops, CASE WHEN source = 'extent' THEN window_ns END AS capture_ns
-    FROM (SELECT gpu_id, sum(COLUMNS('^(ns|calls|blocks|flops)$')) / coalesce(steps, 1) AS '\1' FROM computing JOIN gpu USING (gpu_id) GROUP BY gpu_id, steps)
+    SELECT DISTINCT ON (stage) stage, ns, sized_ns, work, CASE WHEN source = 'extent' THEN window_ns END AS capture_ns
+    FROM (SELECT gpu_id, sum(ns) AS ns, sum(ns) FILTER (is_sized) AS sized_ns, bit_xor(work) AS work FROM stage_kernel GROUP BY ALL)
     JOIN gpu USING (gpu_id) JOIN gpu_stage USING (gpu_id)
     ORDER BY stage, ns, gpu_id
 ), of_stages AS (
     SELECT own.stage, any_value(own.ns) - median(other.ns * stretch(other.capture_ns, own.capture_ns)) AS whole_ns,
         -- Its GPUs may share a machine that is slow, which a stage with the same kernels shows.
-        coalesce(any_value(own.ns) - max(other.ns) FILTER (
-            abs(own.calls / other.calls - 1) < 0.01 AND abs(own.blocks / other.blocks - 1) < 0.01
-            AND coalesce(abs(own.flops / other.flops - 1) < 0.01, true)
-        ) > abs(whole_ns) / 2, false) AS is_slow
+        coalesce(min((own.sized_ns / other.sized_ns - 1) * other.ns) FILTER (own.work = other.work) > abs(whole_ns) / 2, false) AS is_slow
     FROM stage_work own JOIN stage_work other ON other.stage != own.stage
     GROUP BY own.stage
 ), part AS (

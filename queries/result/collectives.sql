@@ -48,23 +48,24 @@ WITH part AS (
         -- Any two points lie on a line, even where they are mostly waiting.
         AND (count(*) > 2 OR bool_and(is_timed))
 ), sibling AS MATERIALIZED (
-    SELECT kind, "group", group_size, parallelism, list(DISTINCT rank ORDER BY rank) AS ranks, avg(time) AS time, avg(size) AS size,
+    SELECT kind, "group", group_size, parallelism, list(DISTINCT rank) AS ranks, median(time) AS time, median(size) AS size,
         sum(time * fraction) AS whole_ns
     FROM part JOIN (SELECT gpu_id, rank FROM gpu) USING (gpu_id)
-    WHERE is_complete AND group_size > 1 AND kind != 'send_recv' AND time > 0
+    -- An all-to-all lasts as long as its busiest member's part.
+    WHERE is_complete AND group_size > 1 AND kind NOT IN ('send_recv', 'all_to_all') AND time > 0
     GROUP BY kind, "group", group_size, parallelism, group_id
 ), slowest AS (
-    -- A larger message takes no more than its share longer. Without sizes, it takes more to tell.
-    SELECT kind, "group", group_size, parallelism, ranks AS slow_ranks,
-        least(time / usual_ns, whole_ns / usual_whole_ns) / greatest(1, size / usual_size) AS slow_ratio
+    SELECT kind, "group", group_size, parallelism, list_sort(list_distinct(flatten(list(ranks)))) AS slow_ranks,
+        min(ratio) AS slow_ratio
     FROM (
-        SELECT *, quantile_disc(time, 0.5) OVER alike AS usual_ns, quantile_disc(whole_ns, 0.5) OVER alike AS usual_whole_ns,
-            quantile_disc(size, 0.5) OVER alike AS usual_size
+        -- A larger message takes no more than its share longer. Without sizes, it takes more to tell.
+        SELECT *, least(time / quantile_disc(time, 0.5) OVER alike, whole_ns / quantile_disc(whole_ns, 0.5) OVER alike)
+            / greatest(1, size / quantile_disc(size, 0.5) OVER alike) AS ratio
         FROM sibling
         WINDOW alike AS (PARTITION BY kind, "group", group_size, parallelism)
     )
-    WHERE slow_ratio >= if(size IS NULL, 4, 2)
-    QUALIFY row_number() OVER (PARTITION BY kind, "group", group_size, parallelism ORDER BY slow_ratio DESC, ranks) = 1
+    WHERE ratio >= if(size IS NULL, 4, 2)
+    GROUP BY kind, "group", group_size, parallelism
 )
 SELECT summed.* EXCLUDE (rows),
     map_from_entries([row FOR row IN map_entries(rows) IF row.value > 1e-9]) AS rows,

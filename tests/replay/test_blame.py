@@ -16,7 +16,15 @@ from traceutil.analysis import graph
 EVERYONE = [[Group(0, (0, 1, 2, 3))]]
 
 
-def blocking_job(size, work_ms, rounds, steps=4, pause_ms=lambda rank, step: 0, shape=()):
+def blocking_job(
+    size,
+    work_ms,
+    rounds,
+    steps=4,
+    pause_ms=lambda rank, step: 0,
+    shape=(),
+    transfer_us=lambda group, step: 100,
+):
     """In each step, every rank computes, and then meets the others of its group in each round."""
     timeline = Timeline()
     processes = [timeline.process() for _ in range(size)]
@@ -37,7 +45,7 @@ def blocking_job(size, work_ms, rounds, steps=4, pause_ms=lambda rank, step: 0, 
                     processes[rank].operator("aten::mm", now[rank], now[rank] + 5 * US, args=shape)
                 run(rank, h.GEMM, now[rank] + round(work_ms(rank, step) * MS))
             for group in groups:
-                end = max(now[rank] for rank in group.ranks) + 100 * US
+                end = max(now[rank] for rank in group.ranks) + transfer_us(group, step) * US
                 message = Message("all_reduce", group, 1024, 1024, step)
                 for rank in group.ranks:
                     run(rank, h.ALL_REDUCE, end, stream=20, message=message)
@@ -130,6 +138,28 @@ def test_gpus_that_take_turns_to_be_slow_on_one_shape_have_no_uneven_data(write)
     findings = traceutil.attribute(write(timeline)).findings.set_index("id")
     assert "straggler.uneven_data" not in findings.index
     assert findings.step_ms_after["straggler.slower_kernels"] == pytest.approx(10.1, rel=0.01)
+
+
+def test_a_few_percent_of_jitter_is_no_faulty_gpu(write):
+    shape = (Tensor((8192, 8192)),) * 2
+    timeline = blocking_job(
+        4, lambda rank, step: 10.4 if rank == step % 4 else 10, EVERYONE, 8, shape=shape
+    )
+    assert "replace it" not in traceutil.attribute(write(timeline)).render("markdown")
+
+
+@pytest.mark.parametrize(("slow_steps", "slow_ranks"), [(range(4), [0, 1, 2, 3]), ([2], [])])
+def test_all_groups_that_are_steadily_slow_are_named(write, slow_steps, slow_ranks):
+    pairs = [Group(1 + index, (2 * index, 2 * index + 1), "tensor") for index in range(5)]
+
+    def transfer_us(group, step):
+        return 9000 if group in pairs[:2] and step in slow_steps else 1000
+
+    rounds = [pairs, [Group(0, tuple(range(10)))]]
+    result = traceutil.attribute(
+        write(blocking_job(10, lambda *_: 10, rounds, transfer_us=transfer_us))
+    )
+    assert result.collectives.set_index("group").slow_ranks["tensor"] == slow_ranks
 
 
 def test_a_rank_may_have_two_faults(write):

@@ -1,5 +1,7 @@
 """One microbatch goes down a pipeline and back, so that every wait can be worked out on paper."""
 
+import json
+
 import pytest
 
 import traceutil
@@ -10,7 +12,15 @@ from tests.analysis.helpers import MS, US
 SEND = "ncclDevKernel_SendRecv"
 
 
-def chain(work_ms, *, blocks=(500, 500, 500), stall_ms=0, reduce_ms=(0.1, 0.1, 0.1)):
+def chain(
+    work_ms,
+    *,
+    blocks=(500, 500, 500),
+    stall_ms=0,
+    reduce_ms=(0.1, 0.1, 0.1),
+    send_us=10,
+    pause_ms=0,
+):
     """Three stages of two GPUs. The first stage waits for data."""
     timeline = Timeline()
     processes = [timeline.process() for _ in range(6)]
@@ -24,12 +34,13 @@ def chain(work_ms, *, blocks=(500, 500, 500), stall_ms=0, reduce_ms=(0.1, 0.1, 0
 
     def send(source, target):
         group = Group(1 + source % 2, tuple(range(source % 2, 6, 2)), "pipeline")
-        end = max(now[source], now[target]) + 10 * US
+        end = max(now[source], now[target]) + send_us * US
         for rank, kind, peer in (source, "send", target), (target, "recv", source):
             run(rank, SEND, end, stream=21, message=Message(kind, group, 64, 64, peer=peer // 2))
 
     for step in range(4):
         starts = list(now)
+        now[:] = [each + round(pause_ms * MS) for each in now]
         for first in 0, 1:
             if stall_ms:
                 processes[first].range("data loading", now[first], now[first] + stall_ms * MS)
@@ -63,18 +74,36 @@ def test_the_wait_behind_a_stall_is_not_the_schedules(analyse):
     assert traceutil.diff(even, stalled).causes.id[0] == "idle.data_loading"
 
 
-@pytest.mark.parametrize(("blocks", "expected"), [(1000, "heavy_stage"), (500, "slower_kernels")])
+@pytest.mark.parametrize(
+    ("blocks", "expected"), [(1000, "heavy_stage"), (500, "slower_kernels"), (132, "heavy_stage")]
+)
 def test_a_stage_with_the_same_kernels_as_another_is_slow_not_heavy(analyse, blocks, expected):
-    worst = analyse(10, 20, 10, blocks=(500, blocks, 500)).stragglers.iloc[0]
+    worst = analyse(
+        10, 20, 10, blocks=(min(blocks, 500), blocks, min(blocks, 500))
+    ).stragglers.iloc[0]
     assert (worst.stage, worst.reason) == (1, expected)
 
 
 def test_one_slow_link_is_found_among_its_siblings(analyse):
     sound, slow = analyse(10, 10, 10, reduce_ms=(1, 1, 1)), analyse(10, 10, 10, reduce_ms=(8, 1, 1))
-    finding = slow.findings.set_index("id").loc["comm.all_reduce"]
-    assert finding.title == "All-reduce is slow among ranks 0, 1"
+    finding = slow.findings.set_index("id").loc["comm.all_reduce.slow_group"]
+    assert finding.title == "All-reduce takes longer among ranks 0, 1"
     assert finding.step_ms_after == pytest.approx(sound.step_ms, rel=0.01)
     assert "among ranks 0, 1 a transfer takes 8.0 times" in traceutil.diff(sound, slow).render(
         "markdown"
     )
     assert not sound.collectives.slow_ranks.map(len).any()
+
+
+def test_a_pause_that_all_ranks_make_explains_no_bubble(analyse):
+    slow = analyse(10, 10, 10, send_us=2000, pause_ms=1.5)
+    assert traceutil.diff(analyse(10, 10, 10), slow).causes.id[0] == "comm.bubble"
+
+
+def test_a_saved_result_that_lacks_slow_groups_does_not_deny_them(analyse, tmp_path):
+    saved = analyse(10, 10, 10, reduce_ms=(8, 1, 1)).to_dict()
+    for line in saved["collectives"]:
+        del line["slow_ranks"], line["slow_ratio"]
+    (tmp_path / "saved.json").write_text(json.dumps(saved))
+    change = traceutil.diff(tmp_path / "saved.json", analyse(10, 10, 10, reduce_ms=(16, 1, 1)))
+    assert "among ranks" not in change.render("markdown")

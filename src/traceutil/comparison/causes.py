@@ -50,9 +50,13 @@ def _bubble_after_a_stall(
     stall = next((row for row in rows if row.id in STALLS), None)
     if not (bubble and stall) or any(abs(c.delta_ms) > abs(stall.delta_ms) for c in kernels):
         return {}
-    if stall.delta_ms / bubble.delta_ms * len(after.gpus) < 1 or delay(bubble, before, after):
+    was = {part.key: part.ms_in(stall.id) for part in before.by_rank}
+    changes = [part.ms_in(stall.id) - was.get(part.key, 0) for part in after.by_rank]
+    # The others wait only for as much as one stalls beyond them.
+    share = max(((ms - stall.delta_ms) / bubble.delta_ms for ms in changes), default=0)
+    if share < 0.9 or delay(bubble, before, after):
         return {}
-    reason = f"no more than the change in “{row_title(stall.id)}” can cost the other stages"
+    reason = f"about what the change in “{row_title(stall.id)}” can cost the other stages, or less"
     explanation = f"{times(bubble.before_ms, bubble.after_ms)}: {reason}."
     return {bubble.id: Cause(bubble.id, "The bubble that follows", bubble.delta_ms, explanation)}
 
@@ -78,8 +82,7 @@ def _of_rows(
     if rows:
         whole = times(sum(row.before_ms for row in rows), sum(row.after_ms for row in rows))
         leaves = ", ".join(f"{row_title(row.id)} {signed(row.delta_ms)}" for row in rows[:3])
-        if any(row.id == "comm.transfer" for row in rows):
-            leaves += one_sided_slow_group(before, after)
+        leaves += one_sided_slow_group(rows, before, after)
         yield Cause(parent, title, sum(row.delta_ms for row in rows), f"{whole}: {leaves}.")
 
 
@@ -87,7 +90,7 @@ def _evidence(row: RowChange, before: Document, after: Document) -> str:
     if row.id == "comm.wait":
         return ": no single rank accounts for most of the change"
     if is_under(row.id, "comm"):
-        slow = one_sided_slow_group(before, after) * (row.id == "comm.transfer")
+        slow = one_sided_slow_group([row], before, after)
         return f": {traffic_change(row, before, after)}{slow}"
     if is_under(row.id, "copy"):
         kind = row.id.removeprefix("copy.")

@@ -7,6 +7,7 @@ from traceutil.results.document import Collective, Document
 from traceutil.results.wording import figure, slow_group
 
 _NOTICEABLE = 0.05
+_TRANSFER = "comm.transfer"
 
 
 def traffic_change(row: RowChange, before: Document, after: Document) -> str:
@@ -44,13 +45,17 @@ def traffic_change(row: RowChange, before: Document, after: Document) -> str:
     )
 
 
-def one_sided_slow_group(before: Document, after: Document) -> str:
-    """A further sentence, without its full stop."""
-    for label, side, other in ("AFTER", after, before), ("BEFORE", before, after):
-        known = [each.slow_ranks for each in other.collectives]
-        for each in side.collectives:
-            if each.slow_ranks and each.slow_ranks not in known:
-                return f". In {label}'s {each.kind.replace('_', '-')}, {slow_group(each)}"
+def one_sided_slow_group(rows: Sequence[RowChange], before: Document, after: Document) -> str:
+    """A further sentence on a change in transfers, without its full stop."""
+    delta_ms = sum(row.delta_ms for row in rows if row.id == _TRANSFER)
+    label, worse, better = ("AFTER", after, before) if delta_ms > 0 else ("BEFORE", before, after)
+    for each in worse.collectives:
+        was = [other.slow_ranks for other in better.collectives if other.kind == each.kind]
+        # An older saved result does not say.
+        if not each.slow_ranks or each.slow_ranks in was or None in was:
+            continue
+        if each.rows.get(_TRANSFER, 0) / 100 * worse.period_ms > abs(delta_ms) / 2 > 0:
+            return f". In {label}'s {each.kind.replace('_', '-')}, {slow_group(each)}"
     return ""
 
 

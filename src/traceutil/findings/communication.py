@@ -46,7 +46,6 @@ class _Remedy:
     left: float  # of the transfer
     assumption: str
     hides: bool = False
-    ranks: list[int] | None = None
 
 
 def proposals(document: Document, done: Sequence[Proposal] = ()) -> Iterator[Proposal]:
@@ -55,6 +54,7 @@ def proposals(document: Document, done: Sequence[Proposal] = ()) -> Iterator[Pro
     hiding = [each.finding for each in done if each.hides and each.finding.id in named]
     for name, collective in named.items():
         taken = sum(each.points for each in hiding if named[each.id].group == collective.group)
+        yield from _slow_groups(name, collective, document)
         yield _exposed(name, collective, taken, document)
     yield from _held_multiprocessors(document)
 
@@ -66,6 +66,40 @@ def _named(document: Document) -> Iterator[tuple[str, Collective]]:
             seen.append(kind := collective.kind)
             suffix = f".{seen.count(kind)}" * (seen.count(kind) > 1)
             yield f"comm.{kind}{suffix}", collective
+
+
+def _slow_groups(name: str, collective: Collective, document: Document) -> Iterator[Proposal]:
+    if not (collective.slow_ranks and collective.slow_ratio):
+        return
+    left, is_sized = 1 / collective.slow_ratio, bool(collective.bytes_per_step)
+    kind = collective.kind.replace("_", "-").replace("unknown", "communication").capitalize()
+    finding = Finding(
+        id=f"{name}.slow_group",
+        title=f"{kind} takes longer among ranks {listed_ranks(collective.slow_ranks)}",
+        rows=["comm.transfer"],
+        points=collective.rows.get("comm.transfer", 0) * _slow_share(collective, document),
+        evidence=f"{slow_group(collective).capitalize()}.",
+        fix=("Check" if is_sized else "Unless they simply send more, as a larger stage does, check")
+        + " their links: NCCL_DEBUG=INFO shows the path, and nccl-tests its rate.",
+        assumption="at the other groups' pace",
+    )
+    scale = _scaled(collective, left, collective.slow_ranks)
+    yield Proposal(finding, (scale,), is_bound=not is_sized)
+
+
+def _slow_share(collective: Collective, document: Document) -> float:
+    """The part of all its transfer that the slow groups take beyond the others' pace."""
+    excess = len(collective.slow_ranks or []) * ((collective.slow_ratio or 1) - 1)
+    return excess / (len(document.gpus) + excess)
+
+
+def _scaled(
+    collective: Collective, left: float, ranks: list[int] | None = None, *, is_hidden: bool = False
+) -> Scale:
+    traffic = (collective.kind, collective.group)
+    return Scale(
+        lambda work: left if (work.collective, work.group) == traffic else 1, ranks, is_hidden
+    )
 
 
 def _exposed(name: str, collective: Collective, taken: float, document: Document) -> Proposal:
@@ -87,27 +121,17 @@ def _exposed(name: str, collective: Collective, taken: float, document: Document
         fix=f"Part of this may be waiting for another rank{why}. " * may_wait + remedy.fix,
         assumption=remedy.assumption,
     )
-    traffic = (collective.kind, collective.group)
-    scale = Scale(
-        lambda work: remedy.left if (work.collective, work.group) == traffic else 1,
-        remedy.ranks,
-        is_hidden=remedy.hides,
-    )
+    scale = _scaled(collective, remedy.left, is_hidden=remedy.hides)
     placed = located(finding, [call_sites(collective, document)], collective.exposed_points)
-    follows = EVENING_OUT * may_wait + ("idle.host_sync",) * document.launches_block
+    is_serial = remedy.hides and document.launches_block
+    follows = EVENING_OUT * may_wait + ("idle.host_sync",) * is_serial
+    follows += (f"{name}.slow_group",) * (_slow_share(collective, document) >= _MOSTLY)
     return Proposal(placed, (scale,), is_bound=remedy.hides or may_wait, follows=follows)
 
 
 def _remedy(
     collective: Collective, points: float, may_wait: bool, taken: float, document: Document
 ) -> _Remedy:
-    if collective.slow_ratio:
-        title = f"is slow among ranks {listed_ranks(collective.slow_ranks)}"
-        fix = (
-            "Check the links between them: NCCL_DEBUG=INFO shows the path, and nccl-tests its rate."
-        )
-        left = 1 / collective.slow_ratio
-        return _Remedy(title, fix, left, "at the other groups' pace", ranks=collective.slow_ranks)
     sites = sites_of(collective, document)
     parallelism = collective.parallelism or _likely_parallelism(collective, sites, document)
     latency = (collective.latency_percent or 0) / 100
@@ -250,9 +274,7 @@ def _evidence(collective: Collective, document: Document) -> str:
     )
     if (waiting := collective.rows.get("comm.wait", 0)) >= 0.01 * collective.exposed_points:
         text += f" Of that, {duration(waiting, document)} is waiting for the last rank."
-    if collective.slow_ratio:
-        text += f" But {slow_group(collective)}."
-    elif _is_tiny(collective):
+    if _is_tiny(collective):
         size = (collective.bytes_per_step or 0) / collective.calls_per_step
         text += f" A message has {size:,.0f} bytes, so this is no matter of bandwidth."
     elif collective.bus_gbs:

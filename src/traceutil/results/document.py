@@ -212,7 +212,7 @@ class Collective(Record, frozen=True):
     latency_us: float | None
     fitted_gbs: float | None
     latency_percent: float | None
-    slow_ranks: list[int] = []
+    slow_ranks: list[int] | None = None
     slow_ratio: float | None = None
 
 

@@ -161,9 +161,9 @@ def listed_ranks(ranks: Sequence[int]) -> str:
 
 
 def slow_group(collective: Collective) -> str:
-    """A clause on the one group whose transfers stand out."""
+    """A clause on the groups whose transfers stand out."""
     return (
-        f"among ranks {listed_ranks(collective.slow_ranks)} a transfer takes "
+        f"among ranks {listed_ranks(collective.slow_ranks or [])} a transfer takes "
         f"{collective.slow_ratio:.1f} times as long as in the other groups"
         + ", though its size is unknown"
         * (not collective.bytes_per_step)
