@@ -98,9 +98,8 @@ def test_every_json_key_is_described(traces):
         if not isinstance(value, dict):
             return set()
         # These are keyed by ledger row or by metric.
-        nested = [
-            inner for key, inner in value.items() if key not in ("rows", "points", "excess_ms")
-        ]
+        maps = "rows", "points", "excess_ms", "late_steps"
+        nested = [inner for key, inner in value.items() if key not in maps]
         return set(value) | keys(nested)
 
     result = traceutil.attribute(traces / "torch/nanogpt_h100_8rank", logged_step_ms=59).to_dict()
