@@ -58,7 +58,7 @@ WITH probe AS (
     QUALIFY 2 * close + near >= 0.7 * max(2 * close + near) OVER (PARTITION BY group_id, gpu_id)
 ), best AS (
     -- A regular run fits itself shifted by whole steps too. Clocks are seldom that far apart.
-    SELECT group_id, gpu_id, arg_min(offset_ns, abs(offset_ns)) AS nearest_ns
+    SELECT group_id, gpu_id, arg_min(offset_ns, (abs(offset_ns), offset_ns)) AS nearest_ns
     FROM credible
     GROUP BY ALL
 )
@@ -117,7 +117,7 @@ WITH reference AS (
 )
 SELECT gpu_id, activity_id, hash(group_id, match_id) AS meeting_id, count(*) OVER together AS parties,
     max(start_ns) OVER together - base_ns AS arrival_ns,  -- of the last rank, on this GPU's clock
-    arg_max(gpu_id, start_ns) OVER together AS last_gpu_id,
+    arg_max(gpu_id, (start_ns, gpu_id)) OVER together AS last_gpu_id,
     count(*) OVER together = coalesce(group_size, $job_gpus) AS is_complete,
     max(start_ns) OVER together - start_ns AS lead_ns,
     start_ns < max(recording_ns + base_ns) OVER together AS is_before_recording,
