@@ -60,7 +60,7 @@ WITH measured AS (
         greatest(avg(greatest(lead_ns, 0)), stddev_samp(quickest_ns), stddev_samp(lead_ns + own_ns)) >= mean_behind_ns / 4 AS swings,
         -- Data cannot make a GEMM of the same shape slower, though it can attention.
         bool_and(has_same_flops)
-            AND avg(gemm_lag) FILTER (is_late) >= greatest(0.1, avg(behind_ns / usual_ns) FILTER (is_late) / 2) AS is_throttled,
+            AND avg(gemm_lag) FILTER (is_late) >= greatest(0.05, avg(behind_ns / usual_ns) FILTER (is_late) / 2) AS is_throttled,
         CASE WHEN sum(behind_ns) FILTER (is_late) >= 0.9 * sum(behind_ns) THEN count_if(is_late) END AS late_steps
     FROM by_step
     GROUP BY ALL

@@ -48,24 +48,31 @@ WITH part AS (
         -- Any two points lie on a line, even where they are mostly waiting.
         AND (count(*) > 2 OR bool_and(is_timed))
 ), sibling AS MATERIALIZED (
-    SELECT kind, "group", group_size, parallelism, list(DISTINCT rank) AS ranks, median(time) AS time, median(size) AS size,
-        sum(time * fraction) AS whole_ns
-    FROM part JOIN (SELECT gpu_id, rank FROM gpu) USING (gpu_id)
-    -- An all-to-all lasts as long as its busiest member's part.
-    WHERE is_complete AND group_size > 1 AND kind NOT IN ('send_recv', 'all_to_all') AND time > 0
-    GROUP BY kind, "group", group_size, parallelism, group_id
-), slowest AS (
-    SELECT kind, "group", group_size, parallelism, list_sort(list_distinct(flatten(list(ranks)))) AS slow_ranks,
-        min(ratio) AS slow_ratio
+    SELECT kind, "group", group_size, parallelism, list_distinct(flatten(list(ranks))) AS ranks,
+        quantile_disc(COLUMNS('^(time|size|calls)$'), 0.5) AS '\1'
     FROM (
-        -- A larger message takes no more than its share longer. Without sizes, it takes more to tell.
-        SELECT *, least(time / quantile_disc(time, 0.5) OVER alike, whole_ns / quantile_disc(whole_ns, 0.5) OVER alike)
-            / greatest(1, size / quantile_disc(size, 0.5) OVER alike) AS ratio
+        SELECT kind, "group", group_size, parallelism, group_id, list(DISTINCT rank) AS ranks,
+            sum(time * fraction) AS time, sum(size * fraction) AS size, sum(fraction) AS calls
+        FROM part JOIN (SELECT gpu_id, rank FROM gpu) USING (gpu_id)
+        -- An all-to-all lasts as long as its busiest member's part.
+        WHERE is_complete AND group_size > 1 AND kind NOT IN ('send_recv', 'all_to_all') AND time > 0
+        GROUP BY kind, "group", group_size, parallelism, group_id, step
+    )
+    GROUP BY kind, "group", group_size, parallelism, group_id
+), slow_rank AS (
+    SELECT kind, "group", group_size, parallelism, unnest(ranks) AS rank, ratio
+    FROM (
+        -- More or larger messages take no more than their share longer. Without sizes, it takes more to tell.
+        SELECT *, time / quantile_disc(time, 0.5) OVER alike
+            / greatest(1, size / quantile_disc(size, 0.5) OVER alike, calls / quantile_disc(calls, 0.5) OVER alike) AS ratio
         FROM sibling
         WINDOW alike AS (PARTITION BY kind, "group", group_size, parallelism)
     )
     WHERE ratio >= if(size IS NULL, 4, 2)
-    GROUP BY kind, "group", group_size, parallelism
+), slowest AS (
+    SELECT kind, "group", group_size, parallelism, list(rank ORDER BY rank) AS slow_ranks, list(ratio ORDER BY rank) AS slow_ratios
+    FROM (SELECT kind, "group", group_size, parallelism, rank, max(ratio) AS ratio FROM slow_rank GROUP BY ALL)
+    GROUP BY ALL
 )
 SELECT summed.* EXCLUDE (rows),
     map_from_entries([row FOR row IN map_entries(rows) IF row.value > 1e-9]) AS rows,
@@ -84,7 +91,7 @@ SELECT summed.* EXCLUDE (rows),
         END
     END) AS link_gbs,
     latency_ns / 1e3 AS latency_us, 1 / ns_per_byte AS fitted_gbs, latency_percent,
-    coalesce(slow_ranks, []) AS slow_ranks, slow_ratio
+    coalesce(slow_ranks, []) AS slow_ranks, coalesce(slow_ratios, []) AS slow_ratios
 FROM summed
 LEFT JOIN fit
     ON (fit.kind, fit."group", fit.group_size, fit.parallelism)

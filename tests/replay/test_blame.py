@@ -12,6 +12,7 @@ from tests.analysis import helpers as h
 from tests.analysis.helpers import MS, US
 from tests.replay.helpers import after
 from traceutil.analysis import graph
+from traceutil.replay.changes import Scale
 
 EVERYONE = [[Group(0, (0, 1, 2, 3))]]
 
@@ -153,13 +154,17 @@ def test_all_groups_that_are_steadily_slow_are_named(write, slow_steps, slow_ran
     pairs = [Group(1 + index, (2 * index, 2 * index + 1), "tensor") for index in range(5)]
 
     def transfer_us(group, step):
-        return 9000 if group in pairs[:2] and step in slow_steps else 1000
+        return {1: 9000, 2: 3000}.get(group.name, 1000) if step in slow_steps else 1000
 
     rounds = [pairs, [Group(0, tuple(range(10)))]]
     result = traceutil.attribute(
         write(blocking_job(10, lambda *_: 10, rounds, transfer_us=transfer_us))
     )
     assert result.collectives.set_index("group").slow_ranks["tensor"] == slow_ranks
+    assert ("its transfers in another group" in result.render("markdown")) == bool(slow_ranks)
+    if slow_ranks:
+        assert "3.0 to 9.0 times" in result.findings.evidence[0]
+        assert result.plan.step_ms[0] == pytest.approx(22, rel=0.01)
 
 
 def test_a_rank_may_have_two_faults(write):
@@ -227,3 +232,13 @@ def test_one_pipeline_alone_still_names_its_heavy_stage(traces):
     first = traceutil.attribute(paths).findings.iloc[0]
     assert first.id == "pipeline.heavy_stage"
     assert "no peer" in first.evidence
+
+
+def test_hiding_leaves_the_slowest_groups_transfer(write, replayed):
+    pairs = [Group(1 + index, (2 * index, 2 * index + 1), "tensor") for index in range(3)]
+    rounds = [pairs, [Group(0, tuple(range(6)))]]
+    timeline = blocking_job(
+        6, lambda *_: 2, rounds, transfer_us=lambda group, _: 24_000 if group == pairs[0] else 100
+    )
+    hiding = Scale(lambda work: float(work.is_compute), is_hidden=True)
+    assert replayed(write(timeline))[1].after_ms((hiding,), 0) == pytest.approx(24.1, rel=0.01)

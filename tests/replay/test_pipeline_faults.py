@@ -89,7 +89,7 @@ def test_one_slow_link_is_found_among_its_siblings(analyse):
     finding = slow.findings.set_index("id").loc["comm.all_reduce.slow_group"]
     assert finding.title == "All-reduce takes longer among ranks 0, 1"
     assert finding.step_ms_after == pytest.approx(sound.step_ms, rel=0.01)
-    assert "among ranks 0, 1 a transfer takes 8.0 times" in traceutil.diff(sound, slow).render(
+    assert "among ranks 0, 1 transfers take 8.0 times" in traceutil.diff(sound, slow).render(
         "markdown"
     )
     assert not sound.collectives.slow_ranks.map(len).any()
@@ -103,7 +103,7 @@ def test_a_pause_that_all_ranks_make_explains_no_bubble(analyse):
 def test_a_saved_result_that_lacks_slow_groups_does_not_deny_them(analyse, tmp_path):
     saved = analyse(10, 10, 10, reduce_ms=(8, 1, 1)).to_dict()
     for line in saved["collectives"]:
-        del line["slow_ranks"], line["slow_ratio"]
+        del line["slow_ranks"], line["slow_ratios"]
     (tmp_path / "saved.json").write_text(json.dumps(saved))
     change = traceutil.diff(tmp_path / "saved.json", analyse(10, 10, 10, reduce_ms=(16, 1, 1)))
     assert "among ranks" not in change.render("markdown")

@@ -1,5 +1,6 @@
 """Findings for the time that collectives take to move their data."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -69,28 +70,30 @@ def _named(document: Document) -> Iterator[tuple[str, Collective]]:
 
 
 def _slow_groups(name: str, collective: Collective, document: Document) -> Iterator[Proposal]:
-    if not (collective.slow_ranks and collective.slow_ratio):
+    if not collective.slow_ranks:
         return
-    left, is_sized = 1 / collective.slow_ratio, bool(collective.bytes_per_step)
-    kind = collective.kind.replace("_", "-").replace("unknown", "communication").capitalize()
+    by_ratio = defaultdict(list)
+    for rank, ratio in zip(collective.slow_ranks, collective.slow_ratios, strict=True):
+        by_ratio[ratio].append(rank)
+    excess = sum(ratio - 1 for ratio in collective.slow_ratios)
+    is_sized = bool(collective.bytes_per_step)
     finding = Finding(
         id=f"{name}.slow_group",
-        title=f"{kind} takes longer among ranks {listed_ranks(collective.slow_ranks)}",
-        rows=["comm.transfer"],
-        points=collective.rows.get("comm.transfer", 0) * _slow_share(collective, document),
+        title=f"{_kind(collective).capitalize()} takes longer among ranks "
+        f"{listed_ranks(collective.slow_ranks)}",
+        rows=[row for row in ("comm.transfer", "comm.wait") if document.points(row)],
+        points=collective.rows.get("comm.transfer", 0) * excess / (len(document.gpus) + excess),
         evidence=f"{slow_group(collective).capitalize()}.",
         fix=("Check" if is_sized else "Unless they simply send more, as a larger stage does, check")
         + " their links: NCCL_DEBUG=INFO shows the path, and nccl-tests its rate.",
         assumption="at the other groups' pace",
     )
-    scale = _scaled(collective, left, collective.slow_ranks)
-    yield Proposal(finding, (scale,), is_bound=not is_sized)
+    change = tuple(_scaled(collective, 1 / ratio, ranks) for ratio, ranks in by_ratio.items())
+    yield Proposal(finding, change, is_bound=not is_sized)
 
 
-def _slow_share(collective: Collective, document: Document) -> float:
-    """The part of all its transfer that the slow groups take beyond the others' pace."""
-    excess = len(collective.slow_ranks or []) * ((collective.slow_ratio or 1) - 1)
-    return excess / (len(document.gpus) + excess)
+def _kind(collective: Collective) -> str:
+    return collective.kind.replace("_", "-").replace("unknown", "communication")
 
 
 def _scaled(
@@ -107,7 +110,7 @@ def _exposed(name: str, collective: Collective, taken: float, document: Document
     points = sum(rows.values())
     may_wait = rows["comm.unsplit"] > points / 2
     remedy = _remedy(collective, points, may_wait, taken, document)
-    kind = collective.kind.replace("_", "-").replace("unknown", "communication")
+    kind = _kind(collective)
     subject = f"FSDP's {kind}" if collective.context == "fsdp" else kind.capitalize()
     why = ": trace them all first" if document.is_subset else ", since it could not be matched"
     # Where a transfer shrinks, the part that is hidden now leaves room for the rest.
@@ -124,8 +127,7 @@ def _exposed(name: str, collective: Collective, taken: float, document: Document
     scale = _scaled(collective, remedy.left, is_hidden=remedy.hides)
     placed = located(finding, [call_sites(collective, document)], collective.exposed_points)
     is_serial = remedy.hides and document.launches_block
-    follows = EVENING_OUT * may_wait + ("idle.host_sync",) * is_serial
-    follows += (f"{name}.slow_group",) * (_slow_share(collective, document) >= _MOSTLY)
+    follows = (f"{name}.slow_group", *EVENING_OUT * may_wait, *["idle.host_sync"] * is_serial)
     return Proposal(placed, (scale,), is_bound=remedy.hides or may_wait, follows=follows)
 
 

@@ -163,7 +163,9 @@ def _unexplained(document: Document) -> Iterator[Proposal]:
     if _is_mostly_unmatched(document) and not document.is_subset:
         return
     worst = next(iter(document.stragglers), None)
-    if worst and worst.reason is None and worst.percent_of_waiting > 50 and worst.stage is None:
+    if worst is None or worst.rank in document.slow_ranks:
+        return
+    if worst.reason is None and worst.percent_of_waiting > 50 and worst.stage is None:
         finding = Finding(
             id="straggler.unexplained",
             # It may only pass on the delay of a rank that was not traced.

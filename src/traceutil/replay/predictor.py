@@ -250,7 +250,8 @@ class Predictor:
         ]
         whole_ns = self._changer.work_ns(done)
         # Hidden work moves to a stream of its own, where it still takes all its time.
-        lane = 2 * (events.stream + 1) + (whole_ns > durations.work_ns)
+        is_hidden = whole_ns > durations.work_ns
+        lane = 2 * (events.stream + 1) + is_hidden
         kernels_ns = np.bincount(lane, whole_ns * self._changer.computes)[lane]
         left_out_ns = self._left_out.ns(done)[events.gpu]
         of_streams = np.maximum(np.bincount(lane, whole_ns)[lane], kernels_ns + left_out_ns)
@@ -258,7 +259,8 @@ class Predictor:
         np.maximum.at(floors, events.gpu, of_streams)
         # Ranks that communicate take the same time a step, so the busiest holds them all.
         is_tied = self._document.points("comm") > 0 and self._document.window.source != "extent"
-        busiest_ms = float((kernels_ns / self._periods[events.gpu]).max()) / 1e6
+        own_ns = np.maximum(kernels_ns, np.bincount(lane, whole_ns * is_hidden)[lane])
+        busiest_ms = float((own_ns / self._periods[events.gpu]).max()) / 1e6
         return max(self._step_ms(floors), busiest_ms * is_tied)
 
     @cached_property

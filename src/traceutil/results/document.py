@@ -213,7 +213,7 @@ class Collective(Record, frozen=True):
     fitted_gbs: float | None
     latency_percent: float | None
     slow_ranks: list[int] | None = None
-    slow_ratio: float | None = None
+    slow_ratios: list[float] = []
 
 
 class CollectiveSite(Record, frozen=True):
@@ -380,6 +380,11 @@ class Document(Record, frozen=True, kw_only=True):
     def launches_block(self) -> bool:
         """Whether launches return only once their kernels have ended."""
         return any("launch" in each.sync_points for each in self.idle)
+
+    @property
+    def slow_ranks(self) -> set[int]:
+        """The members of groups whose transfers stand out."""
+        return {rank for each in self.collectives for rank in each.slow_ranks or []}
 
     @property
     def is_subset(self) -> bool:

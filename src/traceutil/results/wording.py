@@ -53,7 +53,6 @@ _NEGATIVE_TITLES = {
     "matmul.precision": "precision above the peak's",
     "matmul.extra_flops": "FLOPs counted but never run",
 }
-_RANKS_NAMED = 4
 _NOT_THE_HOSTS = ("idle.dependency", "idle.kernel_gaps", "idle.unknown")
 _REASON_ROWS = {"late_host": "idle.", "late_starts": "idle.dependency", "more_copying": "copy."}
 
@@ -116,6 +115,8 @@ def reason_for(excess: str) -> str:
 def straggler_reason(straggler: Straggler, document: Document) -> str:
     """What the late rank did instead, against the ranks that waited for it."""
     prefix = _REASON_ROWS.get(straggler.reason or "")
+    if straggler.reason is None and straggler.rank in document.slow_ranks:
+        return "its transfers in another group take longer than other ranks'"
     if straggler.reason is None:
         passed_on = ", so it may be passing on an untraced rank's delay" * document.is_subset
         return f"nothing known of its own time explains why{passed_on}"
@@ -156,16 +157,17 @@ def _more(mean_ms: float, late_steps: int | None, document: Document) -> str:
     return f"{figure(mean_ms)} ms more {per_period(document)}"
 
 
-def listed_ranks(ranks: Sequence[int]) -> str:
-    return ", ".join(map(str, ranks[:_RANKS_NAMED])) + ", …" * bool(ranks[_RANKS_NAMED:])
+def listed_ranks(ranks: Sequence[int], most: int = 4) -> str:
+    return ", ".join(map(str, ranks[:most])) + ", …" * bool(ranks[most:])
 
 
 def slow_group(collective: Collective) -> str:
     """A clause on the groups whose transfers stand out."""
+    ratios = dict.fromkeys(f"{end(collective.slow_ratios):.1f}" for end in (min, max))
     return (
-        f"among ranks {listed_ranks(collective.slow_ranks or [])} a transfer takes "
-        f"{collective.slow_ratio:.1f} times as long as in the other groups"
-        + ", though its size is unknown"
+        f"among ranks {listed_ranks(collective.slow_ranks or [], 16)} transfers take "
+        f"{' to '.join(ratios)} times as long as in the other groups"
+        + ", though their size is unknown"
         * (not collective.bytes_per_step)
     )
 
