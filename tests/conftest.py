@@ -1,5 +1,6 @@
 import os
 import signal
+from importlib import import_module
 from itertools import count
 from pathlib import Path
 
@@ -15,6 +16,13 @@ def unavailable(reason):
     if os.environ.get("CI"):
         pytest.fail(f"CI needs this: {reason}")
     pytest.skip(reason)
+
+
+def installed(package, extra):
+    try:
+        return import_module(package)
+    except ImportError:
+        unavailable(f"{package} is not installed (the {extra} extra)")
 
 
 @pytest.fixture
@@ -43,11 +51,7 @@ def traces(shared):
 
 @pytest.fixture(scope="module")
 def torch():
-    try:
-        import torch
-    except ImportError:
-        unavailable("torch is not installed (the oracle extra)")
-    return torch
+    return installed("torch", "oracle")
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ WITH shaped AS MATERIALIZED (
         coalesce(sum(flops - repeated_flops) FILTER (in_compiled_backward), 0) AS backward,
         bool_and(flops IS NOT NULL OR training_phase NOT IN ('forward', 'other')) AS is_counted
     FROM kernel_time SEMI JOIN (FROM gpu WHERE steps IS NOT NULL) USING (gpu_id)
+    SEMI JOIN (FROM kernel_time WHERE in_compiled_backward) USING (gpu_id)
     WHERE ledger_row = 'matmul' AND kind = 'gemm' AND NOT is_tail
     GROUP BY ALL
 ), excess AS (

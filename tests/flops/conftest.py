@@ -1,15 +1,11 @@
 import pytest
 
-from tests.conftest import unavailable
+from tests.conftest import installed
 
 
 @pytest.fixture(scope="module")
 def transformers(torch):
-    try:
-        import transformers
-    except ImportError:
-        unavailable("transformers is not installed (the oracle extra)")
-    return transformers
+    return installed("transformers", "oracle")
 
 
 @pytest.fixture

@@ -2,18 +2,14 @@
 
 import json
 from functools import partial
-from importlib.util import find_spec
 
 import pytest
 
-from tests.conftest import unavailable
 from tests.flops.operator_store import count_cpu_capture
 
 
 @pytest.fixture(scope="module")
-def torch():
-    if not find_spec("torch"):
-        unavailable("torch is not installed")
+def torch(torch):
     import torch.utils.checkpoint
     import torch.utils.flop_counter
 

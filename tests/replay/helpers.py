@@ -31,6 +31,14 @@ def loop(*, kernels, kernel_us, host_us, sync=None, tail_us=0, steps=4, queue=No
     return timeline
 
 
+def run_and_await(processes, now, rank, name, end, **keywords):
+    """`now` has each host's time, and moves on to the kernel's end."""
+    launch = (now[rank], now[rank] + 5 * US)
+    processes[rank].kernel(name, launch[1], end, launch=launch, **keywords)
+    processes[rank].call("cudaDeviceSynchronize", launch[1], end)
+    now[rank] = end
+
+
 def stop_capture(process, step):
     """At the start of that step."""
     end_ns = next(each.start_ns for each in process.ranges if each.name == f"ProfilerStep#{step}")

@@ -1,6 +1,7 @@
 """Waiting is followed to its root, and its causes are told apart."""
 
 import re
+from functools import partial
 
 import pytest
 
@@ -10,7 +11,7 @@ from fixtures.timeline import Group, Message, Tensor, Timeline
 from fixtures.training import training_run
 from tests.analysis import helpers as h
 from tests.analysis.helpers import MS, US
-from tests.replay.helpers import after
+from tests.replay.helpers import after, run_and_await
 from traceutil.analysis import graph
 from traceutil.replay.changes import Scale
 
@@ -30,12 +31,7 @@ def blocking_job(
     timeline = Timeline()
     processes = [timeline.process() for _ in range(size)]
     now = [MS] * size
-
-    def run(rank, name, end, **keywords):
-        launch = (now[rank], now[rank] + 5 * US)
-        processes[rank].kernel(name, launch[1], end, launch=launch, **keywords)
-        processes[rank].call("cudaDeviceSynchronize", launch[1], end)
-        now[rank] = end
+    run = partial(run_and_await, processes, now)
 
     for step in range(steps):
         starts = list(now)

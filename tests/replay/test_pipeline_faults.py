@@ -1,6 +1,7 @@
 """One microbatch goes down a pipeline and back, so that every wait can be worked out on paper."""
 
 import json
+from functools import partial
 
 import pytest
 
@@ -8,6 +9,7 @@ import traceutil
 from fixtures.timeline import Group, Message, Timeline
 from tests.analysis import helpers as h
 from tests.analysis.helpers import MS, US
+from tests.replay.helpers import run_and_await
 
 SEND = "ncclDevKernel_SendRecv"
 
@@ -25,12 +27,7 @@ def chain(
     timeline = Timeline()
     processes = [timeline.process() for _ in range(6)]
     now = [MS] * 6
-
-    def run(rank, name, end, **keywords):
-        launch = (now[rank], now[rank] + 5 * US)
-        processes[rank].kernel(name, launch[1], end, launch=launch, **keywords)
-        processes[rank].call("cudaDeviceSynchronize", launch[1], end)
-        now[rank] = end
+    run = partial(run_and_await, processes, now)
 
     def send(source, target):
         group = Group(1 + source % 2, tuple(range(source % 2, 6, 2)), "pipeline")

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.conftest import unavailable
+from tests.conftest import installed
 from tests.helpers import assert_same, messages, write_job
 from traceutil import InputError, attribute
 from traceutil.run import cluster
@@ -18,11 +18,7 @@ from traceutil.run import inputs as run_inputs
 
 @pytest.fixture(scope="module")
 def distributed():
-    try:
-        import distributed
-    except ImportError:
-        unavailable("the cluster extra is not installed")
-    return distributed
+    return installed("distributed", "cluster")
 
 
 def local_cluster(distributed, workers, folder):

@@ -6,6 +6,8 @@ from statistics import median
 from traceutil.results.document import OUTSIDE_KERNELS, Document, SubLedger
 from traceutil.results.wording import figure, row_title
 
+Rows = dict[str, float]  # milliseconds by ledger row
+
 _LEAST_RUN = 4  # steps at one pace
 _LEAST_CHANGE = 1.1
 _KERNELS = "compute kernels"
@@ -22,21 +24,21 @@ def uneven_steps(document: Document, more: str = "--by step") -> Iterator[str]:
         others = f" It is the worst of {len(slow)}: see {more}." * (len(slow) > 1)
         yield (
             f"Step {worst.key} takes {figure(worst.excess_ms or 0)} ms longer than the median, "
-            f"{what_grew(worst, document)}.{others}"
+            f"{what_grew(worst, usual_ms(document.by_step))}.{others}"
         )
 
 
-def what_grew(step: SubLedger, document: Document) -> str:
+def what_grew(step: SubLedger, usual: Rows) -> str:
     if step.excess_rank is not None:
         return f"mostly in {_title(step.excess_row or '')} on rank {step.excess_rank}"
-    place = _main_place(document.by_step, [step], step.excess_ms or step.ms)
+    place = _main_place(usual, usual_ms([step]), step.excess_ms or step.ms)
     return f"mostly in {place}" if place else "spread over several rows"
 
 
-def _main_place(usual: list[SubLedger], changed: list[SubLedger], change_ms: float) -> str | None:
+def _main_place(usual: Rows, changed: Rows, change_ms: float) -> str | None:
     """What holds half of the change or more."""
-    rows = sorted({row for each in (*usual, *changed) for row in each.points})
-    shares = {row: (_usual_ms(row, changed) - _usual_ms(row, usual)) / change_ms for row in rows}
+    rows = sorted(usual | changed)
+    shares = {row: (changed.get(row, 0) - usual.get(row, 0)) / change_ms for row in rows}
     if sum(share for row, share in shares.items() if not row.startswith(OUTSIDE_KERNELS)) >= 0.5:
         return _KERNELS
     row = max(shares, key=shares.__getitem__)
@@ -47,8 +49,9 @@ def _title(row: str) -> str:
     return f"“{row_title(row)}”" if row.startswith(OUTSIDE_KERNELS) else _KERNELS
 
 
-def _usual_ms(row: str, steps: Sequence[SubLedger]) -> float:
-    return median(each.ms_in(row) for each in steps)
+def usual_ms(steps: Sequence[SubLedger]) -> Rows:
+    rows = {row for each in steps for row in each.points}
+    return {row: median(each.ms_in(row) for each in steps) for row in rows}
 
 
 def _pace_ms(steps: Sequence[SubLedger]) -> float:
@@ -79,7 +82,7 @@ def _change_of_pace(earlier: list[SubLedger], later: list[SubLedger]) -> str:
         f"Steps take {figure(_pace_ms(earlier))} ms at first, and {figure(_pace_ms(later))} from "
         f"step {later[0].key}. The ledger mixes both, and --steps picks one."
     )
-    if not (place := _main_place(earlier, later, change_ms)):
+    if not (place := _main_place(usual_ms(earlier), usual_ms(later), change_ms)):
         return text
     clocks = ": unless the work grew, check the clocks (nvidia-smi -q -d PERFORMANCE)"
     return (

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from traceutil.report.code import SHORT_TITLES, code_page, points_under
 from traceutil.report.hosts import hosts_page
 from traceutil.report.ledger import families
-from traceutil.report.slow_steps import what_grew
+from traceutil.report.slow_steps import usual_ms, what_grew
 from traceutil.report.tables import Column, Page, Paragraph, Row, Table
 from traceutil.results.document import CODE_VIEWS, Document, SubLedger, Where
 from traceutil.results.wording import (
@@ -64,9 +64,10 @@ def _parts(document: Document, view: str, parts: list[SubLedger]) -> Table:
 
 
 def _notes(document: Document, view: str, parts: list[SubLedger]) -> Iterator[Paragraph]:
+    usual = usual_ms(document.by_step)
     notes = [
         f"* Step {part.key}: {figure(part.excess_ms or 0)} ms over the median, "
-        f"{what_grew(part, document)}."
+        f"{what_grew(part, usual)}."
         for part in parts
         if part.excess_row
     ]
