@@ -2,7 +2,7 @@
 -- Needs: job/gpus, summary/collectives, summary/steps
 SELECT
     -- The recorder timed what its own markers hold.
-    avg(logged_step_ms) FILTER (gpu_id IN (SELECT gpu_id FROM step WHERE name ^@ 'ProfilerStep#')) AS logged_step_ms,
+    avg(COLUMNS(['logged_step_ms', 'logged_host_ms'])) FILTER (gpu_id IN (SELECT gpu_id FROM step WHERE name ^@ 'ProfilerStep#')),
     arg_min(model_arguments, rank) AS model_arguments,
     count(steps) > 0 AS has_steps,
     count(*) AS gpus,

@@ -17,7 +17,8 @@ CREATE TABLE process (
     synthetic BOOLEAN,  -- the timeline was simulated, not captured
     read_version INTEGER,  -- the format version for which its trace was read; NULL for 1
     logged_step_ms DOUBLE,  -- the step time without the profiler, where `traceutil record` took it
-    model_arguments VARCHAR  -- those of the job's arguments that describe its model, batch and layout
+    model_arguments VARCHAR,  -- those of the job's arguments that describe its model, batch and layout
+    logged_host_ms DOUBLE  -- the most that the host's work in a step takes without the profiler, from `record` too
 );
 
 -- A GPU on which a process ran something.

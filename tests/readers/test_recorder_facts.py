@@ -33,6 +33,8 @@ def test_step_time_and_memory_need_no_flag(form, tmp_path):
         "replayed_ms": pytest.approx(9, abs=0.05),
         "idle_ms": pytest.approx(1, abs=0.05),
         "wait_ms": 0,
+        "host_ms": None,
+        "stalls_percent": 100,
     }
     assert result.to_dict()["logged"] == {"step_ms": 8, "profiler_ms": 2, "mfu": None} | near
     assert result.gpus.peak_allocated_bytes[0] == 3 * 2**30
@@ -72,6 +74,18 @@ def test_a_stall_among_the_timed_steps_counts_and_is_flagged(store):
     store.load_events([launch(1), kernel(3)], traceutil={"step_ms": [10, 10, 70]})
     assert store.column("SELECT logged_step_ms FROM process") == [30]
     assert store.warnings == ["uneven_timing"]
+
+
+def test_a_stall_in_the_warm_up_is_not_the_hosts_usual_time(store):
+    store.load_events([launch(1), kernel(3)], traceutil={"host_ms": [70, 4, 5]})
+    assert store.column("SELECT logged_host_ms FROM process") == [5]
+
+
+def test_the_recorders_time_is_not_doubted_for_its_unit(tmp_path):
+    trace = recorded(tmp_path, "torch", {"step_ms": [9.5]}, steps_ms=[10, 10, 10, 400, 10])
+    assert codes(traceutil.attribute(trace)) & {"logged_ignored", "logged_time_unlike"} == {
+        "logged_time_unlike"
+    }
 
 
 @pytest.mark.parametrize("facts", [3, {"step_ms": [-1]}, {"step_ms": []}, {"memory": [{}]}])

@@ -62,3 +62,17 @@ def test_a_profiler_stops_on_the_gpu_in_use_once_that_is_done(gpu):
 def test_peaks_are_those_of_the_gpus_in_use(gpu):
     measure, _ = gpu
     assert measure.peak_memory() == [{"device": 1, "allocated_bytes": 300, "reserved_bytes": 500}]
+
+
+def test_the_host_is_timed_from_when_the_gpu_has_caught_up(gpu, monkeypatch):
+    measure, cuda = gpu
+    host = SimpleNamespace(seconds=1, perf_counter=lambda: host.seconds)
+    monkeypatch.setattr(measure, "time", host)
+    monkeypatch.setattr(cuda.Event, "synchronize", lambda _: setattr(host, "seconds", 5))
+    clock, cuda.now_ms = measure.HostClock(), 0
+    clock.step_ended()
+    clock.step_begins()
+    host.seconds += 2
+    clock.step_ended()
+    clock.step_ended()
+    assert clock.step_ms == [2000]

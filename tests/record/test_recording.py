@@ -12,7 +12,7 @@ from tests.record.helpers import environment, markers, needs, ranges, read, reco
 
 SECRET = "a-made-up-token-5f1c"
 JOB = """
-import json, sys, time, torch, sitecustomize
+import gc, json, sys, time, torch, sitecustomize
 from torch._dynamo.utils import counters
 
 now = 0
@@ -30,6 +30,8 @@ for step in range(1, 11):
     # Each epoch forks a worker, also while the profiler runs.
     for batch in torch.utils.data.DataLoader(rows, batch_size=4, shuffle=True, num_workers=1):
         model(batch).sum().backward()
+    gc.collect(0)
+    gc.collect()
     first.step()
     compiled_step()
     schedule.step()
@@ -40,6 +42,7 @@ print(json.dumps({
     "graphs": counters["stats"]["unique_graphs"],
     "site": sitecustomize.OWNER,
     "path": sys.path,
+    "callbacks": len(gc.callbacks),
     "input": input(),
 }))
 print("the job's own message", file=sys.stderr)
@@ -90,6 +93,10 @@ def test_each_marker_holds_one_whole_update(runs):
         [first_optimizer] = held(marker, "Optimizer.step#AdamW")
         # The second is compiled, and so has no range of its own.
         assert max(held(marker, "Torch-Compiled Region")) > first_optimizer
+
+
+def test_full_collections_have_a_range(runs):
+    assert len(ranges(runs.trace, "Python GC")) == 3
 
 
 def test_the_steps_after_the_skipped_one_are_timed(runs):

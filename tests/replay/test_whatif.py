@@ -204,7 +204,7 @@ def test_a_cycle_is_not_replayed(write, replayed):
     first, second = np.flatnonzero((events.gpu == 0) & (meeting >= 0))[:2]
     meeting[[first, second]] = meeting[[second, first]]
     crossed = replace(predictor.graph, events=replace(events, meeting=meeting))
-    assert "in a circle" in Predictor(crossed, document, None).declined
+    assert "in a circle" in Predictor(crossed, document).declined
 
 
 def test_a_second_question_comes_from_the_cache(trace, monkeypatch):

@@ -33,7 +33,7 @@ def answered(measured: Measured, question: Question) -> tuple[Answer, doc.Docume
 
 def _predictor(measured: Measured) -> Predictor:
     assert measured.graph
-    return Predictor(measured.graph, measured.document, measured.settings.logged_step_ms)
+    return Predictor(measured.graph, measured.document)
 
 
 def _finished(document: doc.Document) -> doc.Document:

@@ -5,7 +5,7 @@ from datetime import timedelta
 from statistics import fmean
 
 from traceutil.analysis.gpus import JobGpus, stated_size
-from traceutil.replay.predictor import USUAL_ERROR
+from traceutil.replay.unprofiled import USUAL_ERROR
 from traceutil.results.document import Document, Notice
 from traceutil.results.wording import figure
 from traceutil.settings.declared import Settings

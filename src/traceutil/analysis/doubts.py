@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from traceutil.findings.evidence import duration
 from traceutil.replay.changes import Change, Scale
 from traceutil.replay.loader import background_wait_points, loader_work_ms
-from traceutil.replay.predictor import USUAL_ERROR, Predictor
+from traceutil.replay.predictor import Predictor
 from traceutil.replay.subtraction import faster_traffic_ms, unreplayed_ms
 from traceutil.replay.targets import Speedup
+from traceutil.replay.unprofiled import USUAL_ERROR
 from traceutil.results.document import Document, Notice
 from traceutil.results.wording import figure, per_period, replay_subset
 

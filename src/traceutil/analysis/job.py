@@ -124,19 +124,20 @@ def analyse_job(
         )
         for name in wanted.files:
             build.make(name)
-    if impossible := impossible_logged_time(document, settings):
-        settings, notes = dataclasses.replace(settings, logged_step_ms=None), [*notes, impossible]
-    if unlike := unlike_logged_time(document, settings, is_logged_given):
-        notes = [*notes, unlike]
-        if not is_logged_given:
-            settings = dataclasses.replace(settings, logged_step_ms=None)
+    impossible = impossible_logged_time(document, settings)
+    unlike = unlike_logged_time(document, settings, is_logged_given)
+    # The recorder's time is in the right unit, so slow steps explain it better.
+    doubt = (impossible or unlike) if is_logged_given else (unlike or impossible)
+    notes = [*notes, doubt] if doubt else notes
+    if impossible or (unlike and not is_logged_given):
+        settings = dataclasses.replace(settings, logged_step_ms=None)
     warnings = [*notes, *document.warnings, *job_warnings(document, settings, job)]
     warnings += contradictions(document, settings, job)
     document = replace(
         document,
         ledger=_priced(document, settings),
         pipeline=pipeline_of(document, settings),
-        logged=logged_of(document, settings),
+        logged=logged_of(document, settings, known.host_ms),
         warnings=sorted(warnings, key=lambda warning: warning.code != "truncated"),
     )
     return Measured(document, graph, settings)

@@ -38,6 +38,7 @@ def replay_basis(predictor: Predictor) -> doc.Replay:
         steps=predictor.graph.gpus[0].periods if predictor.graph.gpus[0].turns else 0,
         limit=predictor.limit(()),
         step_ms_fast_host=predictor.fast_host_ms(()),
+        host_may_be_faster=bool(predictor.unprofiled and predictor.unprofiled.host_may_be_faster),
     )
 
 
@@ -48,13 +49,16 @@ def pipeline_of(document: doc.Document, settings: Settings) -> doc.Pipeline | No
     return doc.Pipeline(bubble, document.points("idle.dependency"), _textbook_points(settings))
 
 
-def logged_of(document: doc.Document, settings: Settings) -> doc.Logged | None:
+def logged_of(
+    document: doc.Document, settings: Settings, host_ms: float | None
+) -> doc.Logged | None:
     logged, traced = settings.logged_step_ms, document.window.step_ms
     if logged is None:
         return None
     if traced is None:
         raise InputError("No steps were found, so --logged-step-ms needs --num-steps N.")
-    return doc.Logged(logged, traced - logged, document.mfu and document.mfu * traced / logged)
+    mfu = document.mfu and document.mfu * traced / logged
+    return doc.Logged(logged, traced - logged, mfu, host_ms=host_ms)
 
 
 def _textbook_points(settings: Settings) -> float | None:
@@ -95,4 +99,5 @@ def _with_profilers_part(document: doc.Document, predictor: Predictor) -> doc.Lo
         replayed_ms=predictor.unprofiled.step_ms,
         idle_ms=idle * ms_a_point,
         wait_ms=waiting * ms_a_point,
+        stalls_percent=100 * predictor.unprofiled.stalls_left,
     )

@@ -20,6 +20,7 @@ _SHOWN = ("global_batch", "seq_len", "gpus", "tp", "pp", "cp", "ep")
 
 class _Recorded(Struct):
     logged_step_ms: float | None
+    logged_host_ms: float | None
     model_arguments: str | None
     has_steps: bool
     gpus: int
@@ -31,13 +32,21 @@ class Completed:
     settings: Settings
     model: ModelFlops | None
     notes: list[Notice]
+    host_ms: float | None = None  # of a step without the profiler
 
 
 def completed(build: Build, settings: Settings, model: ModelFlops | None) -> Completed:
     """A flag always wins over the trace."""
     [recorded] = build.fetch("job/recorded", _Recorded)
-    if not (settings.logged_step_ms or settings.step_pattern or settings.num_steps):
-        settings = replace(settings, logged_step_ms=recorded.logged_step_ms)
+    if settings.step_pattern or settings.num_steps:
+        return _with_command_line(recorded, settings, model)
+    settings = replace(settings, logged_step_ms=settings.logged_step_ms or recorded.logged_step_ms)
+    return replace(_with_command_line(recorded, settings, model), host_ms=recorded.logged_host_ms)
+
+
+def _with_command_line(
+    recorded: _Recorded, settings: Settings, model: ModelFlops | None
+) -> Completed:
     if recorded.model_arguments is None:
         return Completed(settings, model, [])
     try:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from traceutil.kernels.names import INDUCTOR_KERNEL
-from traceutil.results.document import Document, IdleEvidence
+from traceutil.results.document import Document, IdleEvidence, is_pageable
 from traceutil.results.start_up import fix_unless_start_up
 
 _FIXES = {
@@ -95,7 +95,7 @@ def _sync_purpose(evidence: list[IdleEvidence]) -> str:
 
 
 def _host_fix(row: str, activity: str, document: Document) -> str:
-    pageable = (each.kind == "h2d" and "Pageable" in each.name for each in document.kernels)
+    pageable = (each.kind == "h2d" and is_pageable(each.name) for each in document.kernels)
     if row == "idle.host_code" and activity in ("aten::copy_", "aten::to") and any(pageable):
         return "The host stages a copy from pageable memory: set pin_memory=True."
     if row == "idle.host_code":

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from traceutil.findings.evidence import duration, largest
+from traceutil.findings.evidence import duration, largest, points_in
 from traceutil.findings.places import in_kernels
 from traceutil.findings.proposal import Proposal, shortening, with_fewer_launches
 from traceutil.kernels.names import INDUCTOR_KERNEL
-from traceutil.results.document import ON_SCORES, Document, Finding, Kernel
+from traceutil.results.document import ON_SCORES, Document, Finding, Kernel, is_pageable
 from traceutil.results.start_up import fix_unless_start_up
 from traceutil.results.wording import counted, figure
 
@@ -209,9 +209,12 @@ def are_dali_copies(document: Document) -> bool:
     return 2 * points > sum(map(document.points, LINK_ROWS))
 
 
-def link_points(document: Document) -> float:
+def link_points(document: Document, pageable_left: float = 1) -> float:
     """Hiding copies does not shorten them, so no fix takes the step below this."""
-    return max(map(document.points, LINK_ROWS))
+    pageable = [kernel for kernel in document.kernels if is_pageable(kernel.name)]
+    return max(
+        document.points(row) - (1 - pageable_left) * points_in(pageable, row) for row in LINK_ROWS
+    )
 
 
 def _assumption(remedy: _Remedy, points: float, document: Document) -> str:
@@ -255,7 +258,7 @@ def _slow_memory(document: Document) -> Iterator[Proposal]:
 
 
 def _own_copy_remedy(kernel: Kernel) -> _Remedy | None:
-    return _BY_CONTEXT.get(kernel.context or "", _PIN if "Pageable" in kernel.name else None)
+    return _BY_CONTEXT.get(kernel.context or "", _PIN if is_pageable(kernel.name) else None)
 
 
 def _remedy(kernel: Kernel, in_use: _InUse) -> _Remedy | None:

@@ -29,7 +29,9 @@ class Advice:
 
 
 def advise(document: Document, settings: Settings, predictor: Predictor) -> Advice:
-    predictor = predictor.held_to(memory.link_points(document) / 100 * document.period_ms)
+    unprofiled = predictor.unprofiled
+    link_points = memory.link_points(document, unprofiled.stalls_left if unprofiled else 1)
+    predictor = predictor.held_to(link_points / 100 * document.period_ms)
     proposals = [
         _replayable(each, document, predictor)
         for each in (
@@ -51,8 +53,8 @@ def advise(document: Document, settings: Settings, predictor: Predictor) -> Advi
     least_ms = _WORTHWHILE * predictor.step_ms
     fast_start_ms = predictor.fast_host_ms(())
     with_fast_host = partial(_fast_host_ms, predictor=predictor)
-    # With a logged time, the host's true speed is known.
-    fast_ms = None if predictor.unprofiled else fast_start_ms
+    is_host_speed_known = unprofiled and not unprofiled.host_may_be_faster
+    fast_ms = None if is_host_speed_known else fast_start_ms
     findings = []
     for proposal in sorted(proposals, key=lambda each: _place(each, alone_ms, predictor.step_ms)):
         after_ms = alone_ms[proposal.finding.id]
@@ -176,10 +178,10 @@ def _with_gain(
     predictor: Predictor,
 ) -> Finding:
     evidence = proposal.finding.evidence
-    if predictor.unprofiled and any(
-        row.startswith(("idle", "comm")) for row in proposal.finding.rows
-    ):
-        evidence = f"As traced, {evidence[0].lower()}{evidence[1:]}"
+    if unprofiled := predictor.unprofiled:
+        changed = ("idle", "comm", *memory.LINK_ROWS * (unprofiled.stalls_left < 1))
+        if any(row.startswith(changed) for row in proposal.finding.rows):
+            evidence = f"As traced, {evidence[0].lower()}{evidence[1:]}"
     limit = None
     if predictor.stops_at_loader(proposal.change, after_ms):
         limit = "loader"

@@ -10,6 +10,7 @@ from traceutil.store.records import Device, Reading
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
 _Bytes = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+_Ms = Annotated[float, msgspec.Meta(gt=0, lt=1e12)]
 _SLOW = 2  # times the median
 
 
@@ -20,7 +21,8 @@ class _Peak(msgspec.Struct):
 
 
 class RecorderFacts(msgspec.Struct):
-    step_ms: list[Annotated[float, msgspec.Meta(gt=0, lt=1e12)]] = []
+    step_ms: list[_Ms] = []
+    host_ms: list[_Ms] = []
     memory: list[_Peak] = []
     rank: _Count | None = None
     world_size: _Count | None = None
@@ -33,6 +35,10 @@ class RecorderFacts(msgspec.Struct):
         if times and max(times) > _SLOW * median(times):
             reading.uneven_timing(min(times), max(times))
         return fmean(times) if times else None
+
+    def usual_host_ms(self) -> float | None:
+        """These steps are of the warm-up, so one of them may still stall."""
+        return median(self.host_ms) if self.host_ms else None
 
     def with_peaks(self, device: Device) -> Device:
         for peak in self.memory:

@@ -71,6 +71,10 @@ Effect = Scale | ScaleHost | Balance | EvenData | ScaleGaps | DropSyncs | EndTur
 Change = tuple[Effect, ...]
 
 
+def scaled_traffic(left: float) -> Scale:
+    return Scale(lambda work: left if work.owner == "comm_exposed" else 1)
+
+
 class Changer:
     """Applies changes to one graph, and remembers each effect's factors."""
 

@@ -1,57 +1,52 @@
 """Turns a change into a step time: by replay where that is sound, and else as a bound."""
 
-from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError
 from statistics import fmean
 
 import numpy as np
 
-from traceutil.replay.changes import Change, Changer, EndTurns, Scale, ScaleHost, Subtract
-from traceutil.replay.graph import LOADER, ORDINARY, Floats, Graph
+from traceutil.replay.changes import (
+    Change,
+    Changer,
+    EndTurns,
+    Scale,
+    ScaleHost,
+    Subtract,
+    scaled_traffic,
+)
+from traceutil.replay.graph import LOADER, Floats, Graph
 from traceutil.replay.left_out import LeftOut
 from traceutil.replay.loader import background_wait_points, loader_floor_ms, loader_work_ms
 from traceutil.replay.network import Durations, Network
 from traceutil.replay.subtraction import saved_in_turns_ms
+from traceutil.replay.unprofiled import (
+    SLOWED_BY_PROFILER,
+    USUAL_ERROR,
+    Unprofiled,
+    without_profiler,
+)
 from traceutil.results.document import Document
 
 MOST_ERROR_PERCENT = 5
 FAST_HOST: Change = (ScaleHost(0.5),)
-_SLOWED_BY_PROFILER = (ORDINARY, "host_code", "host_optimizer")
-_NO_FURTHER_HELP = 0.005  # of the step
-USUAL_ERROR = 0.03  # of a prediction; see docs/validation.md
 _STEADY = 0.01
-_BISECTIONS = 8
 _NUDGE = 0.9
 _NO_GAIN = 1e-4  # of the step
-
-
-def _scaled_traffic(left: float) -> Scale:
-    return Scale(lambda work: left if work.owner == "comm_exposed" else 1)
-
 
 _NUDGES: dict[str, Change] = {
     "gpu": (Scale(lambda work: 1 if work.owner == "comm_exposed" else _NUDGE),),
     "host": (ScaleHost(_NUDGE),),
-    "comm": (_scaled_traffic(_NUDGE),),
+    "comm": (scaled_traffic(_NUDGE),),
     "loader": (ScaleHost(_NUDGE, [LOADER]),),
 }
-
-
-@dataclass(frozen=True)
-class Unprofiled:
-    """The run whose host is as fast as the logged step time implies."""
-
-    host_left: float
-    step_ms: float  # as replayed, so above the logged time if no host is fast enough
 
 
 class Predictor:
     """Predictions start from `step_ms`: the traced step, or the logged one."""
 
-    def __init__(self, graph: Graph, document: Document, logged_ms: float | None) -> None:
+    def __init__(self, graph: Graph, document: Document) -> None:
         self.graph = graph
         self.step_ms = document.period_ms
         self.declined = "a process's GPUs take turns" if document.takes_turns else graph.fault
@@ -67,8 +62,8 @@ class Predictor:
         self._awaits_loader = background_wait_points(document) >= 100 * USUAL_ERROR
         if not self.declined:
             self._calibrate()
-        if logged_ms and not self.declined:
-            self._remove_profiler(logged_ms)
+        if document.logged and not self.declined:
+            self._remove_profiler(document.logged.step_ms)
 
     def held_to(self, least_ms: float) -> "Predictor":
         """A copy for changes that are known to leave the step at least this long."""
@@ -162,41 +157,11 @@ class Predictor:
         return 100 * self._step_ms(ready_ns) / self.step_ms
 
     def _remove_profiler(self, logged_ms: float) -> None:
-        def host_at(left: float) -> Change:
-            return ScaleHost(left, _SLOWED_BY_PROFILER), ScaleHost(0, ["profiler"])
-
-        def traffic_at(left: float) -> Change:
-            return *host_at(host_left * left), _scaled_traffic(left)
-
-        host_left = 1.0
-        if logged_ms < self.step_ms:
-            fastest_ms = self._predicted_ms(host_at(0))
-            # So near to the fastest, the rest is as likely the replay's own error as the host.
-            is_out_of_the_way = logged_ms <= fastest_ms * (1 + USUAL_ERROR)
-            wanted = fastest_ms * (1 + _NO_FURTHER_HELP) if is_out_of_the_way else logged_ms
-            host_left = self._share_that_reaches(wanted, host_at)
-            base = host_at(host_left)
-            # Untraced ranks' hosts are slowed too, and the wait for them looks like transfer.
-            is_short = self._document.is_subset and fastest_ms > logged_ms * (1 + USUAL_ERROR)
-            if is_short and self._predicted_ms(traffic_at(0)) < logged_ms:
-                left = self._share_that_reaches(logged_ms, traffic_at)
-                base, host_left = traffic_at(left), host_left * left
-            reached_ms = self._predicted_ms(base)
-            self._base, self._base_ms = base, self._replayed_ms(base)
-        else:
-            reached_ms = self.step_ms
-        self.unprofiled = Unprofiled(host_left, reached_ms)
-        self.step_ms = logged_ms
-
-    def _share_that_reaches(self, wanted_ms: float, keeping: Callable[[float], Change]) -> float:
-        if self._predicted_ms(keeping(1)) <= wanted_ms:
-            return 1
-        low, high = 0.0, 1.0
-        for _ in range(_BISECTIONS):
-            middle = (low + high) / 2
-            is_fast_enough = self._predicted_ms(keeping(middle)) <= wanted_ms
-            low, high = (middle, high) if is_fast_enough else (low, middle)
-        return (low + high) / 2
+        slowed = (ScaleHost(0, SLOWED_BY_PROFILER),)
+        traced_host_ms = self._host_floor_ms(()) - self._host_floor_ms(slowed)
+        self.unprofiled = without_profiler(self._document, self._predicted_ms, traced_host_ms)
+        self._base = self.unprofiled.change
+        self._base_ms, self.step_ms = self._replayed_ms(self._base), logged_ms
 
     def _predicted_ms(self, change: Change) -> float:
         """The measured step, plus the difference between the changed and the unchanged replay."""

@@ -13,6 +13,8 @@ from traceutil.results.wording import figure, per_period, places_text, replay_su
 
 _MOST_EXPLAINED = 3  # findings, in a terminal
 _LARGE_GAIN = 0.03  # of the step
+_NOT_COMPUTING = ("idle", "copy", "comm")
+UNKNOWN_HOST = "The host keeps up at the logged pace, which does not show how fast it is."
 
 
 def change_text(before_ms: float, after_ms: float) -> str:
@@ -23,6 +25,8 @@ def gain(finding: Finding, document: Document) -> str:
     """The run after this fix alone, with what that assumes."""
     before_ms = _start_ms(document)
     after_ms = before_ms * (1 - finding.points / 100)
+    if _rests_on_unknown_host(finding, document):
+        return _gain_range(finding, before_ms, after_ms)
     text = "at best " * (finding.basis == "at_best") + change_text(before_ms, after_ms)
     if has_no_gain := finding.points < 0.05 or figure(before_ms) == figure(after_ms):
         after = "the plan's other fixes" if is_planned(finding, document) else "other fixes"
@@ -42,6 +46,19 @@ def gain(finding: Finding, document: Document) -> str:
         if planned_ms - (before_ms - after_ms) >= _LARGE_GAIN * before_ms:
             text += ". It gains more in the plan, whose earlier fixes remove what masks it"
     return text
+
+
+def _rests_on_unknown_host(finding: Finding, document: Document) -> bool:
+    return finding.limit == "host" and bool(document.replay and document.replay.host_may_be_faster)
+
+
+def _gain_range(finding: Finding, before_ms: float, slow_ms: float) -> str:
+    fast = change_text(before_ms, finding.step_ms_after_fast_host or slow_ms)
+    slow = "none" if figure(before_ms) == figure(slow_ms) else change_text(before_ms, slow_ms)
+    return (
+        f"{'at best ' * (finding.basis == 'at_best')}{fast}, {finding.assumption}, with a host "
+        f"twice as fast as the slowest that fits the logged time. With the slowest, {slow}"
+    )
 
 
 def _hides_other_waits(finding: Finding, gain_ms: float, document: Document) -> bool:
@@ -120,7 +137,8 @@ def plan_notes(document: Document) -> Iterator[str]:
         if any(loss.is_unknown for loss in document.open_losses):
             yield "Among the losses whose cause is known, no fix gains 1% or more."
         else:
-            yield "No known fix gains 1% or more: this run is well tuned."
+            stalls = any(loss.row.startswith(_NOT_COMPUTING) for loss in document.open_losses)
+            yield f"No known fix gains 1% or more{'' if stalls else ': this run is well tuned'}."
         return
     # The replay's accuracy alone would read as that of the gains.
     yield "Gains hold if each fix does as assumed. " * (not replay.declined) + basis_text(replay)
@@ -137,11 +155,13 @@ def plan_notes(document: Document) -> Iterator[str]:
     if subset := replay_subset(replay.gpus, document):
         yield subset
     is_host_limited = host_limits(replay.step_ms, replay.step_ms_fast_host)
-    if not document.logged and (
-        is_host_limited
-        or any(f.limit == "host" for f in in_plan_order(document)[: _explained(document)])
-    ):
+    explained = in_plan_order(document)[: _explained(document)]
+    if not (is_host_limited or any(finding.limit == "host" for finding in explained)):
+        return
+    if not document.logged:
         yield ask_for_log(document)
+    elif replay.host_may_be_faster:
+        yield f"{UNKNOWN_HOST} The plan takes the slowest that fits."
 
 
 def _start_up_note(document: Document) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from traceutil.replay.loader import background_wait_points
-from traceutil.report.advice import ask_for_log, basis_text, change_text
+from traceutil.report.advice import UNKNOWN_HOST, ask_for_log, basis_text, change_text
 from traceutil.report.formats import Report, to_json
 from traceutil.report.summary import percent, subject
 from traceutil.report.tables import Page, Paragraph, to_csv
@@ -79,8 +79,10 @@ def _notes(answer: Answer, document: Document) -> Iterator[str]:
     # A faster host would only wait longer for a loader that sets the pace.
     is_paced = answer.limit == "loader" and background_wait_points(document) > 0
     fast_ms = None if is_paced else times.after_fast_host
-    if not document.logged and fast_ms is not None and host_limits(times.after, fast_ms):
-        yield f"With a host twice as fast, {figure(fast_ms)} ms. {ask_for_log(document)}"
+    is_unknown = not document.logged or answer.replay.host_may_be_faster
+    if is_unknown and fast_ms is not None and host_limits(times.after, fast_ms):
+        why = UNKNOWN_HOST if document.logged else ask_for_log(document)
+        yield f"With a host twice as fast, {figure(fast_ms)} ms. {why}"
     yield from answer.caveats
     if document.logged:
         yield (

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from pathlib import PurePath
 
+from traceutil.replay.unprofiled import USUAL_ERROR
 from traceutil.report.hosts import host_verdict, memory_text
 from traceutil.report.slow_steps import uneven_steps
-from traceutil.results.document import Document, Straggler
+from traceutil.results.document import Document, Straggler, is_pageable
+from traceutil.results.hosts import is_host_bound
 from traceutil.results.wording import blame, counted, figure, job_size, per_period
 
 _SUSTAINED_SOURCES = {
@@ -20,6 +22,7 @@ _METRICS = {
     "dram_write_percent": "DRAM writes {:.1f}% of peak",
     "clock_mhz": "clock {:.0f} MHz",
 }
+_NOT_THE_HOST = {"loading": "idle.data_loading", "copies": "copy", "collectives": "comm"}
 _JITTER_POINTS = 1  # of waiting, which any job has
 _PAST_PEAK = 100.05  # prints as over 100%
 # The code also covers a caveat on the peak of a GPU that the trace names.
@@ -252,17 +255,30 @@ def _logged(document: Document) -> Iterator[str]:
             f"The traced step is {figure(logged.profiler_ms)} ms longer than {step}. Without a "
             f"replay, the profiler's part cannot be placed, and gains are for the traced run.{mfu}"
         )
+    elif (stalls := logged.stalls_percent or 100) < 100:
+        copies = " and pageable copies" * any(is_pageable(k.name) for k in document.kernels)
+        yield (
+            f"Faster launches alone do not reach {step}, so the host's stalls{copies} are also "
+            f"taken to last {stalls:.0f}% as long as traced.{mfu}"
+        )
     else:
         parts = {"idle time": logged.idle_ms, "waiting": logged.wait_ms}
         own = " and ".join(f"{figure(ms)} ms of {name}" for name, ms in parts.items() if ms)
         text = f"Against {step}, about {own} are the profiler's." if own else ""
-        if logged.replayed_ms > 1.01 * logged.step_ms:
-            loading = ", loading" * (document.points("idle.data_loading") >= 1)
+        if logged.replayed_ms > (1 + USUAL_ERROR) * logged.step_ms:
+            others = (name for name, row in _NOT_THE_HOST.items() if document.points(row) >= 1)
+            rest = " or ".join(["kernels", *others])
             text += (
                 f" No host is fast enough for {step}: the replay stops at "
-                f"{figure(logged.replayed_ms)}, so the rest is in kernels{loading} or collectives."
+                f"{figure(logged.replayed_ms)}, so the rest is in {rest}."
             )
         yield (text.strip() or f"The traced step is close to {step}.") + mfu
+    if (
+        logged.host_ms
+        and logged.host_ms < logged.step_ms
+        and any(map(is_host_bound, document.gpus))
+    ):
+        yield f"Without the profiler, the host needs at most {figure(logged.host_ms)} ms a step."
 
 
 def omissions(document: Document) -> str:

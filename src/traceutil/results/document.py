@@ -70,6 +70,8 @@ class Logged(Record, frozen=True):
     replayed_ms: float | None = None
     idle_ms: float | None = None
     wait_ms: float | None = None
+    host_ms: float | None = None
+    stalls_percent: float | None = None
 
 
 class LedgerRow(Record, frozen=True):
@@ -309,6 +311,7 @@ class Replay(Record, frozen=True):
     steps: int
     limit: str | None = None
     step_ms_fast_host: float | None = None
+    host_may_be_faster: bool = False
 
 
 class Notice(Record, frozen=True):
@@ -420,6 +423,11 @@ class Document(Record, frozen=True, kw_only=True):
     def period_ms(self) -> float:
         """What 100 points stand for: a step, or the whole window if the steps are unknown."""
         return self.window.step_ms or self.window.total_ms
+
+
+def is_pageable(name: str) -> bool:
+    """Whether it names a copy to or from host memory that is not pinned."""
+    return "Pageable" in name
 
 
 def is_under(row_id: str, prefix: str) -> bool:

@@ -26,6 +26,7 @@ class Process:
     read_version: int = FORMAT_VERSION
     logged_step_ms: float | None = None
     model_arguments: str | None = None
+    logged_host_ms: float | None = None
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ ADDED_IN: dict[int, set[str]] = {
         "message.dtype",
         "sync_record",
     },
+    3: {"process.logged_host_ms"},
 }
 FORMAT_VERSION = max(ADDED_IN)
 

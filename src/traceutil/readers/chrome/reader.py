@@ -107,6 +107,7 @@ def _describe(
             truncated=truncated,
             synthetic=metadata.synthetic,
             logged_step_ms=facts.mean_step_ms(reading),
+            logged_host_ms=facts.usual_host_ms(),
         )
         capture.processes.append(process)
         for device in sorted({t.device for t in owner.tracks if t.device is not None}):

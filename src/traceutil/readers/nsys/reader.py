@@ -220,6 +220,7 @@ def _describe(
             truncated=False,
             synthetic=session.synthetic,
             logged_step_ms=facts[process_id].mean_step_ms(reading),
+            logged_host_ms=facts[process_id].usual_host_ms(),
             model_arguments=arguments,
         )
         for process_id, pid in pids.items()

@@ -1,4 +1,4 @@
-"""What is measured with the profiler off: step times and peak memory."""
+"""What is measured with the profiler off: step times, the host's, and peak memory."""
 
 from __future__ import annotations
 
@@ -41,6 +41,31 @@ def peak_memory() -> list[dict[str, int]]:
         }
         for device in used_gpus()
     ]
+
+
+class HostClock:
+    """Times the host through a step that starts with an idle GPU, so that no backlog holds it up.
+
+    It may still wait within the step, so this is the most that its own work takes.
+    """
+
+    def __init__(self) -> None:
+        self.step_ms: list[float] = []
+        self._began: float | None = None
+
+    def step_begins(self) -> None:
+        if (gpu := _main_gpu()) is None:
+            return
+        # Unlike a stream's, an event's wait is allowed under set_sync_debug_mode("error").
+        done = torch.cuda.Event(enable_timing=False)
+        done.record(torch.cuda.current_stream(gpu))
+        done.synchronize()
+        self._began = time.perf_counter()
+
+    def step_ended(self) -> None:
+        if self._began is not None:
+            self.step_ms.append(1000 * (time.perf_counter() - self._began))
+        self._began = None
 
 
 class StepClock:

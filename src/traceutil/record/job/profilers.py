@@ -1,4 +1,4 @@
-"""The two profilers, behind the same five calls."""
+"""The two profilers, behind the same calls."""
 
 from __future__ import annotations
 
@@ -52,6 +52,11 @@ class TorchProfiler:
         if step is not None:
             self._marker.enter_context(torch.profiler.record_function(_MARKER.format(step)))
 
+    @staticmethod
+    def open_range(stack: ExitStack, name: str) -> None:
+        # record_function is an operator, which a compiler at work would trace into its graph.
+        stack.enter_context(torch._C._profiler._RecordFunctionFast(name))
+
     def stop(self) -> None:
         if not self._is_prepared:
             return
@@ -92,18 +97,23 @@ class NsysProfiler:
 
     def prepare(self) -> None:
         if self._mailbox.claim("capture"):
-            _open_range(self._capture, "traceutil_capture")
+            self.open_range(self._capture, "traceutil_capture")
         if used_gpus():
             with on_drained_gpus():
                 self._capture.enter_context(torch.autograd.profiler.emit_nvtx(record_shapes=True))
 
     def start(self, facts: dict[str, Any]) -> None:
-        _open_range(self._marker, f"traceutil {json.dumps(facts)}")
+        self.open_range(self._marker, f"traceutil {json.dumps(facts)}")
 
     def mark(self, step: int | None) -> None:
         self._marker.close()
         if step is not None:
-            _open_range(self._marker, _MARKER.format(step))
+            self.open_range(self._marker, _MARKER.format(step))
+
+    @staticmethod
+    def open_range(stack: ExitStack, name: str) -> None:
+        # Not push and pop, which would pair up with those of the job's own ranges.
+        stack.callback(torch.cuda.nvtx.range_end, torch.cuda.nvtx.range_start(name))
 
     def stop(self) -> None:
         with ExitStack() as last, self._capture:
@@ -113,8 +123,3 @@ class NsysProfiler:
     def save(self) -> str | None:
         """nsys writes the report itself."""
         return None
-
-
-def _open_range(stack: ExitStack, name: str) -> None:
-    # Not push and pop, which would pair up with those of the job's own ranges.
-    stack.callback(torch.cuda.nvtx.range_end, torch.cuda.nvtx.range_start(name))

@@ -14,10 +14,13 @@ from typing import Any
 
 import torch
 
+from .garbage import CollectionRanges
 from .mailbox import Mailbox, ProcessStatus
-from .measure import StepClock, peak_memory
+from .measure import HostClock, StepClock, peak_memory
 from .profilers import CannotRecordError, NsysProfiler, TorchProfiler
 from .updates import UpdateCounter
+
+_HOST_STEPS = 3  # the last of the warm-up
 
 
 class Recorder:
@@ -30,6 +33,8 @@ class Recorder:
         self._is_busy = self._job_profiles = False
         self._thread: int | None = None
         self._clock: StepClock | None = None
+        self._host_clock = HostClock()
+        self._collections: CollectionRanges | None = None
         self._profiler: TorchProfiler | NsysProfiler | None = None
         self._facts: dict[str, Any] = {}
         self._first_marked: int | None = None
@@ -75,6 +80,7 @@ class Recorder:
         if self._thread is None:
             return
         self.is_done = True
+        self._leave_collections()
         if self._profiler:
             with suppress(Exception):
                 torch.autograd._enable_record_function(False)
@@ -84,12 +90,16 @@ class Recorder:
     def _step_ended(self, step: int) -> None:
         plan = self._plan
         if self._profiler is None:
+            self._host_clock.step_ended()
             if step >= plan.skip:
                 self._time(step)
+            elif step >= plan.skip - _HOST_STEPS:
+                self._host_clock.step_begins()
             return
         if self._first_marked is None:
             self._first_marked = step + 1
             self._profiler.start(self._facts)
+            self._collections = CollectionRanges(self._profiler.open_range)
         if self._status.recorded < plan.steps:
             self._status.recorded = step + 1 - self._first_marked
             self._profiler.mark(step + 1 if self._status.recorded < plan.steps else None)
@@ -102,15 +112,21 @@ class Recorder:
         self._clock.mark(step)
         if step < self._plan.skip + self._plan.steps:
             return
-        self._facts = {"step_ms": self._clock.step_ms(), "memory": peak_memory(), **_place()}
+        times = {"step_ms": self._clock.step_ms(), "host_ms": self._host_clock.step_ms}
+        self._facts = {**times, "memory": peak_memory(), **_place()}
         if self._plan.profiler == "nsys":
             self._profiler = NsysProfiler(self._mailbox)
         else:
             self._profiler = TorchProfiler(self._mailbox, self._plan.stacks)
         self._profiler.prepare()
 
+    def _leave_collections(self) -> None:
+        if self._collections:
+            self._collections.stop()
+
     def _finish(self) -> None:
         self.is_done = True
+        self._leave_collections()
         self._status.steps = self._updates.count
         if self._profiler:
             self._profiler.stop()
@@ -134,6 +150,7 @@ class Recorder:
 
     def _give_up(self, error: Exception) -> None:
         self.is_done = self._status.gave_up = True
+        self._leave_collections()
         with suppress(Exception):
             if self._profiler:
                 self._profiler.stop()
