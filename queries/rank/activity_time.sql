@@ -2,7 +2,7 @@
 -- all groupings of this and of idle_span.
 -- Makes: activity_time
 -- Needs: rank/context/launches, rank/flops, rank/operators/costs, rank/ownership, rank/scores
--- Needs: rank/slices, rank/tags, rank/work_classes, lib/owners
+-- Needs: rank/score_products, rank/slices, rank/tags, rank/work_classes, lib/owners
 
 -- One row a slice. `owned_ns` is 0 outside the window. `ledger_row` is a leaf, except for matmuls and
 -- communication, which the job's FLOP count and its other ranks split further.
@@ -26,7 +26,12 @@ SELECT gpu_id, step, activity_id, class_id, cost_id, name_id, operator_id, slice
         if(cost.precision = 'fp32' AND slice.owner = 'tensor_core', 'tf32', cost.precision)
     ) AS precision,
     slice.phase AS training_phase, range_name, context_id, start_ns, end_ns, fraction, is_first,
-    if(score_pass.activity_id IS NULL, work_tag.tag, 'attention') AS tag,
+    CASE
+        WHEN score_pass.activity_id IS NOT NULL THEN 'attention'
+        WHEN score_product.cost_id IS NOT NULL THEN 'attention_product'
+        ELSE work_tag.tag
+    END AS tag,
+    coalesce(recomputed, repeated_slice.slice_id IS NOT NULL) AS is_repeated,
     if(step IS NULL, 0, coalesce(contested.owned_ns, end_ns - start_ns)) AS owned_ns,
     if(is_comm(slice.owner), coalesce(contested.hidden_ns, 0), 0) AS hidden_ns,
     is_compute(slice.owner) AND coalesce(beside_comm_ns > (end_ns - start_ns) / 2, false) AS under_comm,
@@ -40,6 +45,8 @@ LEFT JOIN slice_cost ON slice_cost.slice_id = slice.rowid
 LEFT JOIN operator_cost cost USING (cost_id)
 LEFT JOIN slice_traffic ON slice_traffic.slice_id = slice.rowid
 LEFT JOIN work_tag USING (activity_id)
-LEFT JOIN score_pass USING (activity_id)
+LEFT JOIN (SELECT activity_id FROM score_work WHERE kind != 'gemm') score_pass USING (activity_id)
+LEFT JOIN score_product USING (cost_id)
+LEFT JOIN repeated_slice ON repeated_slice.slice_id = slice.rowid
 LEFT JOIN work_context USING (activity_id)
 LEFT JOIN work_range USING (activity_id);

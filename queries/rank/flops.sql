@@ -1,7 +1,7 @@
 -- Shares each counted operator's FLOPs among the matmul kernels that it launched.
--- Makes: slice_cost, slice_traffic
+-- Makes: slice_cost, slice_traffic, repeated_slice
 -- Needs: rank/operators/costs, rank/operators/counted, rank/slices, rank/work_classes, store/schema
--- Needs: lib/owners
+-- Needs: rank/operators/recomputation, lib/owners
 
 -- One row for each slice of a counted matmul.
 CREATE TABLE slice_cost AS
@@ -37,3 +37,15 @@ JOIN host_range ON host_range.rowid = operator_range_id
 JOIN operator_traffic USING (name_id, shape_id)
 JOIN shape USING (shape_id)
 WHERE owner = 'memory_bound';
+
+-- One row for each slice of compute that a repeated forward operator launched, with FLOPs or without.
+CREATE TABLE repeated_slice AS
+SELECT slice_id
+FROM (
+    SELECT rowid AS slice_id, process_id, thread, launch_ns
+    FROM slice SEMI JOIN recomputed_range USING (process_id, thread)
+    WHERE is_compute(owner) OR kind IN ('d2d', 'memset')
+) work
+ASOF JOIN recomputed_range repeated
+    ON repeated.process_id = work.process_id AND repeated.thread = work.thread AND launch_ns >= repeated.start_ns
+WHERE launch_ns <= repeated.end_ns;

@@ -1,10 +1,10 @@
 -- Finds unfused attention: the kernels that pass over its scores between two GEMMs.
--- Makes: score_pass
+-- Makes: score_work
 -- Needs: rank/slices, rank/work_classes, store/schema, lib/owners
 
--- One row an activity. It uses no EXISTS, which DuckDB 2.0.1 can get wrong over a LEFT JOIN that
+-- One row for each pass, and for the GEMM before them. It uses no EXISTS, which DuckDB 2.0.1 can get wrong over a LEFT JOIN that
 -- matches nothing.
-CREATE TABLE score_pass AS
+CREATE TABLE score_work AS
 WITH class AS (
     SELECT class_id, kind,
         -- NULL if the trace does not name operators.
@@ -71,8 +71,8 @@ WITH class AS (
         AND list_has_any(own.sum_blocks, forward.sum_blocks)
     WHERE own.exp_ns IS NULL
 )
-SELECT activity_id
+SELECT activity_id, kind
 FROM launched
 SEMI JOIN attention ON attention.gpu_id = launched.gpu_id AND attention.step = launched.step
     AND attention.thread IS NOT DISTINCT FROM launched.thread AND attention.matmuls_so_far = launched.matmuls_so_far
-WHERE owner = 'memory_bound';
+WHERE owner = 'memory_bound' OR kind IN ('d2d', 'gemm');

@@ -16,6 +16,12 @@ WITH cost AS (
         GROUP BY kernel_id, module, source, range
     )
     GROUP BY kernel_id
+), round_trip AS (
+    -- With no range for the forward pass, its copies have no phase. But backward fetches as much again.
+    SELECT abs(sum(bytes) FILTER (kind = 'd2h' AND training_phase = 'other')
+        / nullif(sum(bytes) FILTER (kind = 'h2d' AND training_phase = 'backward'), 0) - 1) < 0.1 AS is_fetched_again
+    FROM kernel_work
+    WHERE tag IS NULL
 ), measured AS (
     SELECT kernel_id,
         any_value(COLUMNS([
@@ -25,17 +31,18 @@ WITH cost AS (
         max(COLUMNS(['precision', 'own_peak', 'peak', 'memory', 'sm_count', 'is_traffic_bound', 'kernel_file'])),
         sum(COLUMNS([
             'calls', 'duration_ns', 'elements', 'bytes', 'sized_ns', 'sized_calls', 'occupancy_ns',
-            'calls_under_comm', 'under_comm_ns', 'blocks'
+            'calls_under_comm', 'under_comm_ns', 'blocks', 'repeated_ns'
         ]))::DOUBLE,
         sum(coalesce(flops, bounded_flops))::DOUBLE AS flops,
         sum(duration_ns) FILTER (coalesce(flops, bounded_flops) IS NOT NULL AND NOT is_tail) AS counted_ns,
         arg_max(coalesce(tag, CASE
             -- Batches are copied outside these phases, so these copies are of the model's state.
             WHEN kind IN ('h2d', 'd2h') AND training_phase = 'optimizer' AND bytes >= 1e6 * calls THEN 'optimizer_offload'
-            WHEN (kind, training_phase) IN (('d2h', 'forward'), ('h2d', 'backward')) AND bytes >= 1e6 * calls
+            WHEN bytes >= 1e6 * calls AND ((kind, training_phase) IN (('d2h', 'forward'), ('h2d', 'backward'))
+                OR kind = 'd2h' AND training_phase = 'other' AND is_fetched_again)
                 THEN 'activation_offload'
         END, ''), owned_ns) AS purpose
-    FROM kernel_work
+    FROM kernel_work, round_trip
     GROUP BY kernel_id
 ), sized AS (
     SELECT *,
@@ -84,7 +91,8 @@ SELECT name.text AS name, short_name, operator.text AS operator, owner, kind, pr
         ELSE caveat
     END AS caveat,
     CASE WHEN NOT is_impossible THEN bytes_per_call END AS bytes_per_call, kernel_file, coalesce(places, []) AS places,
-    nullif(blocks, 0) / nullif(calls, 0) AS blocks_per_call
+    nullif(blocks, 0) / nullif(calls, 0) AS blocks_per_call,
+    100 * repeated_ns / nullif(duration_ns, 0) AS repeated_percent
 FROM sized
 LEFT JOIN cost USING (kernel_id)
 LEFT JOIN placed USING (kernel_id)

@@ -1,6 +1,6 @@
 -- What was left out, moved or guessed on each GPU.
 -- Makes: gpu_warning, file_warning
--- Needs: rank/clock, rank/drift, rank/durations, rank/lost_launches, rank/slices
+-- Needs: rank/clock, rank/drift, rank/durations, rank/interruptions, rank/lost_launches, rank/slices
 -- Needs: rank/steps/early_stop, rank/steps/warnings, rank/threads, store/schema
 -- Needs: lib/keys, lib/words
 
@@ -41,6 +41,14 @@ SELECT gpu_id, 'clock_drift', format(
     'The GPU''s clock drifts by {:+.0f} ppm against the host''s, which was corrected.', drift * 1e6
 )
 FROM clock_drift
+
+UNION ALL
+SELECT gpu_id, 'kernels_interrupted', format(
+    '{} short kernels took about {:.1f} ms longer than others of the same size, as when another process has the GPU in turns. '
+    || 'Such pauses lengthen kernels in every row, so their rates and the findings mislead. See with nvidia-smi what else runs there.',
+    kernels, turn_ns / 1e6
+)
+FROM interruption
 
 UNION ALL
 SELECT gpu_id, 'impossible_durations', format(

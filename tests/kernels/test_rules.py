@@ -172,6 +172,9 @@ void at::native::(anonymous namespace)::conv_depthwise2d_forward_kernel<3, float
 void cudnn::winograd_nonfused::winogradForwardData4x4<float, float>(Params)
 void fft2d_r2c_32x32<float, false, 0u, false>(float2*)
 # memory_bound elementwise
+void elemWiseRNNcell<__half, __half, float, (cudnnRNNMode_t)2, (cudnnRNNBiasMode_t)2>(int)
+void LSTM_dgrad_combine_dh_di<__half, __half, float>(__half*, __half*, __half*, int, int, int)
+void RNN_bidirectional_accum_bp1_2<__half, float>(__half*, __half*, int)
 triton_poi_fused_addmm_silu_2
 triton_poi_fused_all_reduce_wait_tensor_0
 triton__0d1d2d3de
@@ -201,6 +204,7 @@ void transformer_engine::reduce_dbias_kernel<4, float>(int)
 void multi_tensor_apply_kernel<TensorListMetadata<1>, L2NormFunctor<float>>(int)
 liger_cross_entropy_kernel
 # memory_bound layout
+void internal::region_transform_ABC_val<int, 32, 32, false>(int)
 void dpsk::grouped_gemm::cuda::utils::transpose<float>(int)
 void cudnn::ops::nchwToNhwcKernel<__half>(Params)
 void transformer_engine::kv_cache::convert_thd_to_bshd_kernel<float>(int)
@@ -208,6 +212,7 @@ void at::native::unrolled_elementwise_kernel<at::native::direct_copy_kernel_cuda
 void at::native::detail::chunk_cat_cuda_kernel<c10::BFloat16>(int)
 Im2d2Col_v2
 # memory_bound indexing
+void at_cuda_detail::cub::detail::select::DeviceSelectSweepKernel<long>(int)
 dpsk::grouped_gemm::cuda::utils::fill_tensormaps_kernel(int)
 _finalize_matmul_scatter_bf16
 void vllm::reshape_and_cache_flash_kernel<float>(int)

@@ -30,9 +30,10 @@ WITH last AS (
     GROUP BY ALL HAVING count(*) >= 5
     UNION
     -- Kineto drops launches with their kernels, but keeps operators that had always launched one.
+    -- As many as launched nothing before may do so again, as in an optimizer on the CPU.
     SELECT process_id FROM operator
     WHERE launching >= 0.9 * earlier
-    GROUP BY ALL HAVING sum(later) >= 5
+    GROUP BY ALL HAVING sum(greatest(later - greatest(earlier - launching, 0), 0)) >= 5
     UNION
     -- A short empty marker at the end is only the profiler stopping; one of full length is not.
     SELECT process_id FROM marker JOIN last USING (process_id) LEFT JOIN last_wait USING (process_id)

@@ -2,10 +2,12 @@
 
 import re
 from collections import Counter
+from statistics import fmean
 
 from traceutil.kernels.names import INDUCTOR_KERNEL
 from traceutil.results.document import Document, IdleEvidence, is_pageable
 from traceutil.results.start_up import fix_unless_start_up
+from traceutil.results.wording import figure, per_period
 
 _FIXES = {
     "idle.host_optimizer": "Keep the optimizer's state on the GPU if memory allows (shard it, or "
@@ -31,6 +33,18 @@ _BY_ACTIVITY = [
         "TORCH_NCCL_BLOCKING_WAIT, or replace your own loop of query() with wait_event().",
     ),
     (
+        "idle.host_code",
+        r"^aten::_(scaled_dot_product_)?cudnn_attention",
+        "As a rule, that is cuDNN building a kernel for sizes that it has not seen. Pad batches to "
+        "a few lengths, or call torch.backends.cuda.enable_cudnn_sdp(False).",
+    ),
+    (
+        "idle.host_code",
+        r"^aten::(cudnn_|miopen_)?convolution",
+        "As a rule, that is the library choosing a kernel for sizes that it has not seen. Pad "
+        "inputs to a few sizes, and until then keep torch.backends.cudnn.benchmark off.",
+    ),
+    (
         "idle.allocator",
         "Host(Alloc|Malloc|Free|Register)|(Malloc|Free)Host",
         "This is pinned host memory: reuse one buffer, or pin in the loader with pin_memory=True.",
@@ -54,6 +68,7 @@ _SYNC_FIXES = {
     "and time with CUDA events. In a library, look for a non-blocking option.",
 }
 _LOADING = re.compile("(?i)data|load|batch.?gen|(get|next).?batch|fetch|collate|dali|__next__")
+_SIZED_BY_DATA = ("aten::nonzero", "aten::_unique2", "aten::unique_dim", "aten::bincount")
 _COMPILER = re.compile("(?i)compil|dynamo|inductor")
 
 
@@ -99,13 +114,36 @@ def _host_fix(row: str, activity: str, document: Document) -> str:
     if row == "idle.host_code" and activity in ("aten::copy_", "aten::to") and any(pageable):
         return "The host stages a copy from pageable memory: set pin_memory=True."
     if row == "idle.host_code":
-        return "Move the host's work in these long gaps out of the loop, or to another thread."
+        fix = "Move the host's work in these long gaps out of the loop, or to another thread."
+        return fix + _hidden_without_waits(document)
     if any(gpu.launches_graphs for gpu in document.gpus):
         return "Some work already runs in graphs: capture the rest, or give each kernel more work."
     return (
         "Launch fewer, larger kernels: a larger batch on each GPU, or CUDA graphs "
         "(torch.compile(mode='reduce-overhead'))."
+    ) + _reads_in_the_way(document)
+
+
+def _hidden_without_waits(document: Document) -> str:
+    """A host that never waits runs ahead, and queued work then covers its own."""
+    waits_ms = fmean(
+        (gpu.host_blocked_ms or 0) - (gpu.host_queue_full_ms or 0) for gpu in document.gpus
     )
+    # A wait for other ranks would only move to the GPU.
+    spare_points = 100 * waits_ms / document.period_ms - document.points("comm")
+    if spare_points < document.points("idle.host_code") / 2:
+        return ""
+    return (
+        f" The host also waits {figure(waits_ms)} ms {per_period(document)}, as in .item() or a "
+        "blocking copy. Without that, queued work could hide some or all of these gaps."
+    )
+
+
+def _reads_in_the_way(document: Document) -> str:
+    sizing = (each.operator for each in document.kernels if each.operator in _SIZED_BY_DATA)
+    if operator := min(sizing, default=None):
+        return f" No graph can hold {operator}, whose result's size depends on the data."
+    return ""
 
 
 def _loader_fix(host_activity: str) -> str:

@@ -9,13 +9,14 @@ from msgspec.structs import replace
 from traceutil.findings.evidence import duration, largest, points_in
 from traceutil.findings.places import in_kernels
 from traceutil.findings.proposal import Proposal, shortening
-from traceutil.results.document import Document, Finding, Kernel
+from traceutil.results.document import OF_SCORES, Document, Finding, Kernel
 from traceutil.results.wording import figure, kernel_title
 
 _NOUNS = {"gemm": "GEMMs", "attention": "attention kernels", "conv": "convolutions"}
 # Shares of the peak that well-shaped kernels commonly reach. Gains stop there.
-_REACHABLE = {"gemm": 0.6, "attention": 0.35, "conv": 0.4}
+REACHABLE = {"gemm": 0.6, "attention": 0.35, "conv": 0.4}
 _NEARLY_ALL = 0.95
+_PADS_CHEAPLY = 256  # from here, a multiple of 64 adds a quarter at most
 _MORE_SAMPLES = "a larger batch on each GPU"
 _SLOW_PRECISIONS = ("fp64", "fp32", "tf32")
 _AUTOCAST_PRECISIONS = ("bf16", "fp16")
@@ -30,12 +31,14 @@ def proposals(document: Document) -> Iterator[Proposal]:
     inefficient: defaultdict[str | None, list[Kernel]] = defaultdict(list)
     imprecise: defaultdict[str, list[Kernel]] = defaultdict(list)
     covered = _covered_tails(document.kernels)
-    for kernel in document.kernels:
+    replaced = set(map(id, attention_products(document)))
+    kept = [kernel for kernel in document.kernels if id(kernel) not in replaced]
+    for kernel in kept:
         if kernel.kind not in _NOUNS:
             continue
         if kernel.precision in _SLOW_PRECISIONS and kernel.rows.get("matmul.precision", 0) > 0:
             imprecise[kernel.kind].append(kernel)
-        elif _excess(kernel) > 0 and id(kernel) not in covered:
+        elif _excess(kernel) > 0 and id(kernel) not in covered and not _has_few_channels(kernel):
             is_pooled = f"matmul.efficiency.{kernel.kind}" in by_time
             inefficient[None if is_pooled else kernel.kind].append(kernel)
     for kind, kernels in imprecise.items():
@@ -49,7 +52,19 @@ def proposals(document: Document) -> Iterator[Proposal]:
         finding = in_kernels(_efficiency(pooled, kernels, document), kernels)
         yield shortening(finding, kernels, _inefficiency)
     yield from _recompute(document)
-    yield from _bandwidth(document)
+    yield from _bandwidth(kept, document)
+
+
+def attention_products(document: Document) -> list[Kernel]:
+    """The GEMMs that fusing attention replaces. It takes half precision to do so."""
+    products = [k for k in document.kernels if k.context == OF_SCORES and k.tflops]
+    slow = sum(kernel.points for kernel in products if kernel.precision in _SLOW_PRECISIONS)
+    return products if not slow or _half_precision_in_use("gemm", slow, document) else []
+
+
+def at_reachable_rate(kernel: Kernel, kind: str) -> float:
+    """The points that its FLOPs would take in a good kernel of that kind."""
+    return points_in([kernel], *_EXECUTED) / REACHABLE[kind]
 
 
 def _excess(kernel: Kernel) -> float:
@@ -57,9 +72,17 @@ def _excess(kernel: Kernel) -> float:
     return max(0, points_in([kernel], "matmul.efficiency") - _allowance(kernel))
 
 
+def _has_few_channels(kernel: Kernel) -> bool:
+    """As in the first layer on an image. Padding them adds as much work as it gains speed."""
+    return kernel.kind == "conv" and any(_size(each) < 8 for each in kernel.misaligned)
+
+
+def _size(named: str) -> int:
+    return int(named.partition("=")[2])
+
+
 def _allowance(kernel: Kernel) -> float:
-    reachable = points_in([kernel], *_EXECUTED) / _REACHABLE[kernel.kind]
-    return max(0, reachable - points_in([kernel], *_UNAVOIDABLE))
+    return max(0, at_reachable_rate(kernel, kernel.kind) - points_in([kernel], *_UNAVOIDABLE))
 
 
 def _covered_tails(kernels: list[Kernel]) -> set[int]:
@@ -116,7 +139,7 @@ def _precision(kind: str, kernels: list[Kernel], document: Document) -> Finding:
         fix = f"Run attention in {reference}{how}: the flash kernels take no fp32."
         if any(map(_excess, kernels)):
             rows.append("matmul.efficiency.attention")
-            assumption = f"at {_REACHABLE[kind]:.0%} of peak"
+            assumption = f"at {REACHABLE[kind]:.0%} of peak"
         elif points_in(kernels, "matmul.unsplit"):
             assumption += ", though flash kernels may do far better: a FLOP count tells"
     elif autocasts and (half := _half_precision_in_use(kind, total, document)):
@@ -170,7 +193,7 @@ def _efficiency(kind: str | None, kernels: list[Kernel], document: Document) -> 
     rate = figure(100 * points_in(kernels, *_EXECUTED) / in_reference)
     kinds = sorted({kernel.kind for kernel in kernels})
     reachable = " to ".join(
-        dict.fromkeys(f"{pick(_REACHABLE[each] for each in kinds):.0%}" for pick in (min, max))
+        dict.fromkeys(f"{pick(REACHABLE[each] for each in kinds):.0%}" for pick in (min, max))
     )
     fix = _efficiency_fix(worst, document)
     return Finding(
@@ -188,7 +211,8 @@ def _efficiency(kind: str | None, kernels: list[Kernel], document: Document) -> 
 
 def _efficiency_fix(worst: Kernel, document: Document) -> str:
     if sizes := worst.harmful_sizes:
-        return f"Pad {', '.join(sizes)} to a multiple of 64."
+        multiple = 64 if min(map(_size, sizes)) >= _PADS_CHEAPLY else 16
+        return f"Pad {', '.join(sizes)} to a multiple of {multiple}."
     if (worst.slowdown_under_comm or 0) >= 1.2:
         return (
             f"It is {worst.slowdown_under_comm:.1f} times slower beside communication: "
@@ -201,7 +225,7 @@ def _efficiency_fix(worst: Kernel, document: Document) -> str:
     if (worst.wave_percent or 100) < 70:
         return f"Its tiles fill {worst.wave_percent:.0f}% of the SMs: use {_MORE_SAMPLES}."
     if worst.kind == "conv":
-        return f"Set torch.backends.cudnn.benchmark=True, and use {_MORE_SAMPLES}."
+        return f"Use {_MORE_SAMPLES} and, if sizes are steady, torch.backends.cudnn.benchmark=True."
     if worst.kind == "attention" and worst.precision in _SLOW_PRECISIONS:
         return "Run attention in bf16 or fp16: the flash kernels take no fp32."
     if worst.kind == "attention":
@@ -213,7 +237,10 @@ def _efficiency_fix(worst: Kernel, document: Document) -> str:
     if worst.shape is None:
         return "Record shapes, and `traceutil kernels` shows which sizes are slow, and why."
     if worst.kind == "attention":
-        return "Attention kernels do best with a head size of 64 or 128 and long sequences."
+        return (
+            "Try another attention kernel. All do better with long sequences and heads of 128, but "
+            "that changes the model."
+        )
     return f"Give each GEMM more work: {_MORE_SAMPLES}, or merged projections."
 
 
@@ -223,27 +250,34 @@ def repeated_points(kernel: Kernel) -> float:
     return kernel.points * kernel.rows["matmul.recompute"] / executed if executed > 0 else 0
 
 
-def _recompute(document: Document) -> Iterator[Proposal]:
+def _repeating(kernel: Kernel) -> float:
+    """A compiled backward pass marks none of it, so there only FLOPs tell."""
     # Fused attention always recomputes its scores, and no setting changes that.
-    kernels = [
-        kernel
-        for kernel in document.kernels
-        if kernel.kind != "attention" and kernel.rows.get("matmul.recompute")
-    ]
-    if not kernels:
+    is_counted = kernel.kind != "attention" and kernel.rows.get("matmul.recompute")
+    marked = kernel.points * (kernel.repeated_percent or 0) / 100
+    return max(marked, repeated_points(kernel) if is_counted else 0)
+
+
+def _recompute(document: Document) -> Iterator[Proposal]:
+    kernels = list(filter(_repeating, document.kernels))
+    if not (matmuls := [kernel for kernel in kernels if kernel.rows.get("matmul.recompute")]):
         return
-    points = sum(map(repeated_points, kernels))
+    points, in_matmuls = sum(map(_repeating, kernels)), sum(map(_repeating, matmuls))
+    others = f" The kernels between them take {duration(points - in_matmuls, document)} more."
     finding = Finding(
         id="matmul.recompute",
         title="The forward pass is partly run twice",
         rows=["matmul.recompute"],
         points=points,
-        evidence=f"Repeated matmuls take {duration(points, document)}, "
-        f"led by {largest(kernels, 'matmul.recompute')}.",
+        evidence=f"Repeated matmuls take {duration(in_matmuls, document)}, "
+        f"led by {largest(matmuls, 'matmul.recompute')}."
+        + others
+        * (in_matmuls < _NEARLY_ALL * points),
         fix="If memory allows, checkpoint fewer layers, or only their cheap operators.",
         assumption="with no checkpointing",
     )
-    yield shortening(in_kernels(finding, kernels), kernels, repeated_points)
+    finding = in_kernels(finding, kernels, lambda kernel: _repeating(kernel) / kernel.points)
+    yield shortening(finding, kernels, _repeating)
 
 
 def _moving(kernel: Kernel) -> float:
@@ -251,8 +285,8 @@ def _moving(kernel: Kernel) -> float:
     return kernel.rows["matmul.bandwidth"] * min(1, _real_share(kernel))
 
 
-def _bandwidth(document: Document) -> Iterator[Proposal]:
-    if not (kernels := [k for k in document.kernels if k.rows.get("matmul.bandwidth")]):
+def _bandwidth(among: list[Kernel], document: Document) -> Iterator[Proposal]:
+    if not (kernels := [k for k in among if k.rows.get("matmul.bandwidth")]):
         return
     points = sum(map(_moving, kernels))
     finding = Finding(

@@ -20,7 +20,6 @@ class _Remedy:
     title: str
     fix: str
     saves: float = 0.5  # of the kernels' time
-    subject: str = "That"
 
     def saved(self, kernel: Kernel) -> float:
         return self.saves * kernel.points
@@ -40,18 +39,6 @@ _FUSE_OPTIMIZER = _Remedy(
     "memory_bound.optimizer",
     "The optimizer is not fused",
     "Pass fused=True to the optimizer, or compile its step.",
-)
-_FUSE_ATTENTION = _Remedy(
-    "memory_bound.attention",
-    "Attention is not fused",
-    "Use scaled_dot_product_attention, which keeps the scores out of memory. If you do, it has "
-    "fallen back: under sdpa_kernel without SDPBackend.MATH, it says why.",
-    0.9,
-    "Passing over its scores",
-)
-_FUSE_CAPPED_ATTENTION = replace(
-    _FUSE_ATTENTION,
-    fix="A tanh caps the scores, so use flex_attention, or FlashAttention with softcap.",
 )
 _FUSE_LOSS = _Remedy(
     "memory_bound.loss",
@@ -139,7 +126,6 @@ class _InUse:
     """What the run already does, which its advice must allow for."""
 
     compiler: bool
-    soft_cap: bool
     fused_optimizer: bool
     convolutions: bool
     prefetch: _Remedy
@@ -150,7 +136,6 @@ def proposals(document: Document) -> Iterator[Proposal]:
     kinds = {kernel.kind for kernel in document.kernels}
     in_use = _InUse(
         compiler=any(INDUCTOR_KERNEL.match(kernel.name) for kernel in document.kernels),
-        soft_cap=any(k.context == ON_SCORES and "tanh" in k.name for k in document.kernels),
         fused_optimizer=any(_FUSED_OPTIMIZER.search(kernel.name) for kernel in document.kernels),
         convolutions="conv" in kinds,
         prefetch=_prefetch(document),
@@ -164,16 +149,14 @@ def proposals(document: Document) -> Iterator[Proposal]:
         calls = max(1, round(sum(kernel.calls_per_step for kernel in kernels)))
         main = max(kernels, key=lambda kernel: kernel.points)
         rate = f", at {figure(main.gbs)} GB/s" if main.owner == "copy_exposed" and main.gbs else ""
-        is_inferred = main.context == ON_SCORES and not main.operator
-        doubt = " Attention is inferred from softmaxes between GEMMs." * is_inferred
         finding = Finding(
             id=remedy.id,
             title=remedy.title,
             rows=sorted({row for kernel in kernels for row in kernel.rows}),
             points=points * remedy.saves,
-            evidence=f"{remedy.subject} takes {duration(points, document)}, in "
+            evidence=f"That takes {duration(points, document)}, in "
             f"{counted(calls, 'call')}. "
-            f"The largest is {largest(kernels, 'memory_bound', 'copy')}{rate}.{doubt}",
+            f"The largest is {largest(kernels, 'memory_bound', 'copy')}{rate}.",
             fix=fix_unless_start_up(_fix(remedy, kernels), remedy.id, document),
             assumption=_assumption(remedy, points, document),
         )
@@ -220,9 +203,10 @@ def link_points(document: Document, pageable_left: float = 1) -> float:
 def _assumption(remedy: _Remedy, points: float, document: Document) -> str:
     if remedy.saves < 1:
         return f"if {remedy.saves:.0%} of that goes"
-    if points > 100 - link_points(document):
-        return "if the copies, at their present rate, overlap everything else"
-    return "if all of that is hidden"
+    if points <= 100 - link_points(document):
+        return "if all of that is hidden"
+    less = ". Offloading less can gain more" * (remedy.id == "copy.offload")
+    return f"if the copies, at their present rate, overlap everything else{less}"
 
 
 def _slow_memory(document: Document) -> Iterator[Proposal]:
@@ -268,10 +252,8 @@ def _remedy(kernel: Kernel, in_use: _InUse) -> _Remedy | None:
         return _OVERLAP_PEERS
     if kernel.context == "fsdp" and kernel.owner in ("memory_bound", "copy_exposed"):
         return _FSDP_COPIES
-    if kernel.owner != "memory_bound":
+    if kernel.owner != "memory_bound" or kernel.context == ON_SCORES:
         return None
-    if kernel.context == ON_SCORES:
-        return _FUSE_CAPPED_ATTENTION if in_use.soft_cap else _FUSE_ATTENTION
     if in_use.convolutions and re.search(
         "(?i)nchwToNhwc|nhwcToNchw|batched_transpose", kernel.name
     ):

@@ -25,6 +25,8 @@ _KNOWN = {
     "matmul.extra_flops": "Work that the model's count leaves out, such as masked scores, padding "
     "or a second model.",
     "matmul": "These kernels already run about as fast as good ones do.",
+    "memory_bound.optimizer": "It has fused or custom kernels already. A larger batch spreads "
+    "its cost.",
     "memory_bound": "These are compiled or custom kernels, so there may be little left to fuse.",
     "copy": "No common fix applies: --by operator shows what makes them.",
     "comm": "No common fix applies: --by collective has the details.",
@@ -66,6 +68,8 @@ def _lack(document: Document) -> str:
     count = "a FLOP count to tell: --model"
     if document.hardware.peak_tflops is None and document.flops.model:
         return "the GPU's peak to tell: --gpu or --peak-tflops"
+    if any(gpu.launches_graphs for gpu in document.gpus):
+        return f"{count} or --flops-per-step, as a graph's kernels have no shapes"
     if document.flops.shape_coverage:
         return f"{count} or --flops-per-step, as the shapes give none for these"
     return f"{count}, --flops-per-step or recorded shapes"

@@ -6,13 +6,15 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from traceutil.findings import communication, host, imbalance, matmuls, memory
+from traceutil.findings import attention, communication, host, imbalance, matmuls, memory
 from traceutil.findings.open_losses import open_losses
 from traceutil.findings.proposal import Proposal, subtracting
 from traceutil.replay.changes import Change, Subtract
 from traceutil.replay.predictor import Predictor
+from traceutil.replay.subtraction import unshared_compute_ms
 from traceutil.results.document import Document, Finding, OpenLoss, PlanStep
 from traceutil.results.hosts import host_limits
+from traceutil.results.wording import figure
 from traceutil.settings.declared import Settings
 
 _WORTHWHILE = 0.01  # of the step
@@ -39,6 +41,7 @@ def advise(document: Document, settings: Settings, predictor: Predictor) -> Advi
             *imbalance.proposals(document, settings),
             *communication.proposals(document),
             *matmuls.proposals(document),
+            *attention.proposals(document),
             *memory.proposals(document),
         )
         if each.finding.points >= _NEGLIGIBLE_POINTS or each.may_be_next
@@ -182,6 +185,12 @@ def _with_gain(
         changed = ("idle", "comm", *memory.LINK_ROWS * (unprofiled.stalls_left < 1))
         if any(row.startswith(changed) for row in proposal.finding.rows):
             evidence = f"As traced, {evidence[0].lower()}{evidence[1:]}"
+    assumption = proposal.finding.assumption
+    if after_ms < 0.9 * (kernels_ms := unshared_compute_ms(proposal.change, predictor.graph)):
+        assumption += (
+            f", with more overlap between streams: as they overlap now, the kernels alone take "
+            f"{figure(kernels_ms)} ms"
+        )
     limit = None
     if predictor.stops_at_loader(proposal.change, after_ms):
         limit = "loader"
@@ -190,6 +199,7 @@ def _with_gain(
     return replace(
         proposal.finding,
         evidence=evidence,
+        assumption=assumption,
         points=max(0, 100 * (1 - after_ms / predictor.step_ms)),
         step_ms_after=after_ms,
         mfu_after=predictor.mfu_at(after_ms),

@@ -11,6 +11,7 @@ from traceutil.replay.graph import ORDINARY, Floats, Graph, IdleTime
 from traceutil.results.document import Document
 
 _ORDINARY_ROWS = ("idle.launch_bound", "idle.host_sync")
+_NEARLY_ALL = 0.9
 
 
 def subtracted_ms(change: Change, graph: Graph, document: Document) -> float:
@@ -90,3 +91,13 @@ def _left(change: Change, graph: Graph) -> Floats:
 
 def _mean_gpu_ms(by_class_and_gpu_ns: Floats) -> float:
     return float(by_class_and_gpu_ns.sum(axis=0).mean()) / 1e6
+
+
+def unshared_compute_ms(change: Change, graph: Graph) -> float:
+    """What the mean GPU's kernels take if streams overlap as traced. 0 if one stream has them."""
+    events = graph.events
+    is_compute = np.array([*(work.is_compute for work in graph.classes), False])
+    of_streams = np.bincount(events.stream + 1, events.duration_ns * is_compute[events.work_class])
+    if np.sort(of_streams)[-len(graph.gpus) :].sum() >= _NEARLY_ALL * of_streams.sum():
+        return 0
+    return _mean_gpu_ms((owned_a_step_ns(graph) * _left(change, graph))[is_compute[:-1]])

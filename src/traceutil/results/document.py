@@ -16,6 +16,7 @@ OUTSIDE_KERNELS = ("idle", "comm", "copy")  # the rows in which no kernel comput
 _LEAST_UNSEEN_POINTS = 2
 TAIL_KEY = "(smaller ones)"
 ON_SCORES = "attention"  # the context of kernels that pass over unfused attention's scores
+OF_SCORES = "attention_product"  # and of its GEMMs
 
 
 class Record(Struct, frozen=True):
@@ -171,6 +172,7 @@ class Kernel(Record, frozen=True):
     kernel_file: str | None = None
     places: list[Place] = []
     blocks_per_call: float | None = None
+    repeated_percent: float | None = None
 
     @property
     def harmful_sizes(self) -> list[str]:

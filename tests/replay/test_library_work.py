@@ -1,0 +1,109 @@
+"""Stalls and advice for what PyTorch 2.11 and cuDNN do, under the names that they record."""
+
+import pytest
+
+import traceutil
+from fixtures.timeline import Tensor
+from tests.analysis import helpers as h
+from tests.analysis.helpers import MS, US
+from tests.replay.helpers import loop
+from tests.replay.test_advice_fits import findings_of
+
+
+def stalled_in(operator):
+    timeline, process = h.gap_of_8_ms()
+    process.operator(operator, 2 * MS, 10 * MS - 10 * US)
+    return timeline
+
+
+@pytest.mark.parametrize(
+    ("operator", "row", "advice"),
+    [
+        ("_compile.compile_inner (dynamo_timed)", "idle.compile", "TORCH_LOGS=recompiles"),
+        ("Python GC", "idle.gc", "gc.freeze()"),
+        ("aten::_cudnn_attention_backward", "idle.host_code", "enable_cudnn_sdp(False)"),
+        ("aten::convolution_backward", "idle.host_code", "benchmark off"),
+        ("aten::cudnn_convolution", "idle.host_code", "benchmark off"),
+    ],
+)
+def test_a_stall_is_known_by_its_operator(write, operator, row, advice):
+    assert advice in findings_of(write(stalled_in(operator), "torch"))[row]["fix"]
+
+
+def test_host_code_after_no_wait_is_not_advised_to_drop_one(write):
+    assert ".item()" not in findings_of(write(stalled_in("aten::add")))["idle.host_code"]["fix"]
+
+
+@pytest.mark.parametrize(("operator", "is_said"), [("aten::nonzero", True), ("aten::add", False)])
+def test_graphs_are_not_advised_without_what_keeps_them_out(write, operator, is_said):
+    timeline = loop(kernels=50, kernel_us=10, host_us=100, name=h.ADD)
+    timeline.processes[0].operator(operator, MS + 90 * US, MS + 101 * US)
+    fix = findings_of(write(timeline, "torch"))["idle.launch_bound"]["fix"]
+    assert ("No graph can hold" in fix) == is_said
+
+
+@pytest.mark.parametrize(("channels", "fix"), [(3, None), (36, "Pad k=36 to a multiple of 16.")])
+def test_an_images_channels_are_not_to_be_padded(write, channels, fix):
+    timeline, process = h.one_gpu()
+    tensors = Tensor((8, channels, 64, 64)), Tensor((64, channels, 3, 3))
+    settings = "[0, 0]", "[1, 1]", "[1, 1]", "1", "False", "False", "True"
+    process.operator("aten::cudnn_convolution", MS - 10 * US, MS + US, args=(*tensors, *settings))
+    h.prompt(process, "sm90_xmma_fprop_implicit_gemm_bf16bf16_bf16f32", MS, 9 * MS)
+    assert findings_of(write(timeline, "torch")).get("efficiency.conv", {}).get("fix") == fix
+
+
+@pytest.mark.parametrize(("streams", "is_said"), [(4, True), (1, False)])
+def test_a_gain_that_needs_streams_to_overlap_says_so(write, streams, is_said):
+    timeline, process = h.one_gpu()
+    for step in range(4):
+        start = MS + step * 4 * MS
+        process.range(f"step {step}", start, start + 4 * MS)
+        process.call("cudaStreamWaitEvent", start + US, start + 2 * US)
+        for index in range(40):
+            begins = start + index * 100 * US + 40 * US
+            h.prompt(process, h.GEMM, begins, begins + 50 * US, stream=7 + index % streams)
+    assumption = findings_of(write(timeline))["idle.launch_bound"]["assumption"]
+    assert assumption.endswith("the kernels alone take 2.00 ms") == is_said
+
+
+def stretched(extras_ms, beside=False):
+    """Three sorts of kernel take 0.1 ms, and each in turn is longer by one of these."""
+    timeline, process = h.one_gpu()
+    start = MS
+    for index, extra_ms in enumerate([0, 0, 0, *extras_ms, 0]):
+        end = start + 100 * US + int(extra_ms * MS)
+        h.prompt(process, h.ADD.replace("add", ("add", "mul", "div")[index % 3]), start, end)
+        if beside and extra_ms:
+            h.prompt(process, h.GEMM, start + 10 * US, end, stream=9)
+        start = end + 10 * US
+    return timeline
+
+
+@pytest.mark.parametrize(
+    ("timeline", "is_said"),
+    [
+        (stretched([2.5] * 6), True),
+        (stretched([2.5] * 6, beside=True), False),
+        (stretched([1.5, 2, 3, 4, 6, 9]), False),
+        (stretched([2.5] * 2), False),
+    ],
+)
+def test_only_pauses_of_one_length_with_no_work_beside_are_anothers_turns(write, timeline, is_said):
+    assert ("kernels_interrupted" in h.codes(traceutil.attribute(write(timeline)))) == is_said
+
+
+def test_an_optimizer_on_the_cpu_at_the_end_is_no_loss_of_records(write):
+    timeline, process = h.one_gpu()
+    for step in range(4):
+        start = MS + step * 20 * MS
+        process.range(f"ProfilerStep#{step}", start, start + 20 * MS)
+        for index in range(106):
+            begins = start + index * 100 * US + 20 * US
+            if index < 100:
+                process.operator("aten::copy_", begins - 10 * US, begins + US)
+                h.prompt(process, h.ADD, begins, begins + 90 * US)
+            else:
+                process.operator("aten::copy_", begins + 8 * MS, begins + 8 * MS + 50 * US)
+    result = traceutil.attribute(write(timeline, "torch"))
+    assert "gpu_records_stop" not in h.codes(result)
+    assert result.to_dict()["window"]["steps"] == 4
