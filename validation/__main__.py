@@ -9,7 +9,7 @@ from pathlib import Path
 from traceutil.errors import InputError
 from traceutil.report.tables import to_markdown
 from traceutil.report.terminal import to_terminal
-from validation import holistic, nsight, published, replay, runs, sweep
+from validation import holistic, nsight, planted, published, replay, runs, sweep
 from validation.checks import CannotRunError, Check, table
 
 _DATA = Path(__file__).resolve().parents[2] / "shared"
@@ -27,6 +27,7 @@ GROUPS: Mapping[str, Group] = {
     "blame": replay.blame_checks,
     "edges": replay.edge_checks,
     "gains": runs.gain_checks,
+    "planted": planted.checks,
 }
 
 

@@ -23,7 +23,7 @@ _LOG_TOLERANCE = 3
 # Removing a wait leaves kernels that the trace already shows, so only noise remains.
 _WAIT_TOLERANCE = 3
 # Other fixes bring kernels that the trace does not show. The estimate must still rank the fixes.
-_NEW_KERNELS_TOLERANCE = 25
+NEW_KERNELS_TOLERANCE = 25
 
 
 def step_checks(shared: Path) -> Iterator[Check]:
@@ -48,9 +48,9 @@ def gain_checks(shared: Path) -> Iterator[Check]:
     yield Check("Step after the loader's fix, ViT 1→2", "%", _WAIT_TOLERANCE, [case])
 
     case = _saving(vit[2], vit[3], "precision")
-    yield Check("Saving from bf16, ViT 2→3", "%", _NEW_KERNELS_TOLERANCE, [case])
+    yield Check("Saving from bf16, ViT 2→3", "%", NEW_KERNELS_TOLERANCE, [case])
     case = _saving(vit[3], vit[4], "memory_bound.unfused")
-    yield Check("Saving from torch.compile, ViT 3→4", "%", _NEW_KERNELS_TOLERANCE, [case])
+    yield Check("Saving from torch.compile, ViT 3→4", "%", NEW_KERNELS_TOLERANCE, [case])
     # These gains are marked "at best", so they can be neither met nor missed.
     case = _saving(_nanogpt(shared, "before"), _nanogpt(shared, "after"), "comm")
     yield Check("Saving from overlap, nanoGPT (at best)", "%", None, [case])
@@ -61,8 +61,11 @@ def gain_checks(shared: Path) -> Iterator[Check]:
 
 
 def _saving(before: Document, after: Document, fix: str) -> Case:
-    predicted, measured = _predicted_saving(before, fix), _step_ms(before) - _step_ms(after)
-    return Case(fix, percent_off(predicted, measured), _versus(predicted, measured))
+    return saving_case(fix, _predicted_saving(before, fix), _step_ms(before) - _step_ms(after))
+
+
+def saving_case(name: str, predicted: float, measured: float) -> Case:
+    return Case(name, percent_off(predicted, measured), _versus(predicted, measured))
 
 
 def _predicted_saving(run: Document, fix: str) -> float:

@@ -5,13 +5,21 @@ import msgspec
 import pytest
 
 from fixtures.capture.__main__ import main
-from fixtures.capture.cases import MINIATURE, WARM_UP_STEPS, Case, Truth, cases, count_flops
+from fixtures.capture.cases import (
+    GPU_ONLY,
+    MINIATURE,
+    WARM_UP_STEPS,
+    Case,
+    Truth,
+    cases,
+    count_flops,
+)
 from fixtures.capture.check import Report, Run, checks
 from tests.flops.operator_store import count_cpu_capture
 from tests.record.helpers import PYTHON, needs, read, record
 
 STEPS = 2
-ON_CPU = {name: case for name, case in cases(MINIATURE).items() if not case.cuda_graphs}
+ON_CPU = {name: case for name, case in cases(MINIATURE).items() if name not in GPU_ONLY}
 
 
 # Importing torch takes most of the time, so the cases are forks of one job.
@@ -87,15 +95,21 @@ def test_impossible_requests_are_refused(arguments, tmp_path):
 # Made-up results on a GPU of 1000 TFLOP/s: each case's step and rows, in ms. By hand, the blocks'
 # forward pass is 3.436 TFLOP, and the masked scores of all three passes 0.412.
 MADE_UP = {
-    "baseline": (30, {"matmul.recompute": 0.069, "matmul.efficiency.gemm": 5}),
+    "baseline": (30, {"matmul.recompute": 0.069, "matmul.efficiency.gemm": 5, "memory_bound": 8}),
     "slow_loader": (50, {"idle.data_loading": 20}),
-    "item": (51, {"idle.host_sync": 20.3}),
+    "item": (51, {"idle.host_code": 20.3}),
     "tiny_batch": (5, {"idle.launch_bound": 3.9, "idle.kernel_gaps": 0.3}),
     "fp32": (330, {"matmul.precision.fp32": 290}),
     "checkpointing": (36, {"matmul.recompute": 3.505}),
     "unfused_attention": (40, {"matmul.extra_flops": 0.412}),
     "misaligned_vocabulary": (50, {"matmul.efficiency.gemm": 24}),
     "cuda_graphs": (1, {"idle.kernel_gaps": 0.2}),
+    "compiled": (26, {"memory_bound": 4}),
+    "blocking_launches": (40, {"idle.host_sync": 10}),
+    "garbage": (130, {"idle.gc": 100}),
+    "empty_cache": (40, {"idle.allocator": 7, "idle.launch_bound": 3}),
+    "activation_offload": (180, {"copy.h2d": 70, "copy.d2h": 70}),
+    "shared_gpu": (60, {}),
 }
 
 
@@ -109,6 +123,7 @@ def made_up(name, step_ms, rows, peak=1000.0):
         "ledger": [{"id": row, "points": 100 * ms / step_ms} for row, ms in rows.items()],
         "logged": {"step_ms": 0.9 * step_ms},
         "gpus": [{"peak_allocated_bytes": 2**30}],
+        "warnings": [{"code": "kernels_interrupted"}] * case.shared_gpu,
     }
     # The slow first step is one that the report left out.
     times = [9.0 * step_ms, step_ms, step_ms]
@@ -126,7 +141,9 @@ def test_true_ledgers_pass():
 
 
 @pytest.mark.parametrize("factor", [0.5, 1.5])
-@pytest.mark.parametrize("name", [name for name in MADE_UP if name != "baseline"])
+@pytest.mark.parametrize(
+    "name", [name for name in MADE_UP if name not in ("baseline", "shared_gpu")]
+)
 def test_a_row_that_moves_by_another_amount_fails(name, factor):
     step_ms, rows = MADE_UP[name]
     # What graphs plant is a saving, so there it is the remainder that must be wrong.
@@ -136,8 +153,15 @@ def test_a_row_that_moves_by_another_amount_fails(name, factor):
 
 
 def test_a_loss_in_the_wrong_row_fails():
-    run = made_up("item", 51, {"idle.host_sync_like": 20})
-    assert failures(item=run) == [("item", "idle.host_sync, ms", "FAILED")]
+    run = made_up("item", 51, {"idle.host_code_like": 20})
+    assert failures(item=run) == [("item", "idle.host_code, ms", "FAILED")]
+
+
+@pytest.mark.parametrize(("name", "like"), [("shared_gpu", "baseline"), ("baseline", "shared_gpu")])
+def test_a_shared_gpu_must_be_warned_of_and_no_other(name, like):
+    run, other = made_up(name, *MADE_UP[name]), made_up(like, *MADE_UP[like])
+    report = msgspec.structs.replace(run.report, warnings=other.report.warnings)
+    assert [case for case, *_ in failures(**{name: Run(run.truth, report)})] == ["shared_gpu"]
 
 
 def test_a_switch_that_cost_nothing_proves_nothing():

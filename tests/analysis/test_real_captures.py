@@ -1,0 +1,95 @@
+"""The H100 captures of tests/captures, against what their loop planted and timed."""
+
+from functools import cache
+
+import msgspec
+import pytest
+import zstandard
+
+import traceutil
+from fixtures.capture.cases import Case, Truth, cases
+from fixtures.capture.check import Report, Run, checks
+from validation.planted import CAPTURES, FIXES, unprofiled_ms
+
+NAMES = list(cases(Case()))
+
+
+@cache
+def result(name):
+    flops = Truth.read(CAPTURES, name).flops.model
+    return traceutil.attribute(CAPTURES / name, causal=True, flops_per_step=flops)
+
+
+def findings(name):
+    return {each["id"]: each for each in result(name).to_dict()["findings"]}
+
+
+def text(name):
+    return " ".join(result(name).render().split())
+
+
+def test_every_planted_loss_is_in_its_row():
+    runs = {
+        name: Run(Truth.read(CAPTURES, name), msgspec.convert(result(name).to_dict(), Report))
+        for name in NAMES
+    }
+    assert [check for check in checks(runs) if check.verdict != "ok"] == []
+
+
+@pytest.mark.parametrize("name", [name for name in FIXES if name != "empty_cache"])
+def test_the_planted_loss_is_the_first_finding(name):
+    assert next(iter(findings(name))) == FIXES[name].finding
+
+
+# What remains of fp32 is attention's, and offload's gain is for hiding it rather than ending it.
+@pytest.mark.parametrize("name", sorted(FIXES.keys() - {"fp32", "activation_offload"}))
+def test_the_step_after_the_fix_is_within_a_tenth_of_the_real_one(name):
+    fix = FIXES[name]
+    after_ms = findings(name)[fix.finding]["step_ms_after"]
+    assert after_ms == pytest.approx(unprofiled_ms(fix.fixed), rel=0.1)
+
+
+@pytest.mark.parametrize("name", ["checkpointing", "unfused_attention"])
+def test_a_saving_includes_all_the_kernels_that_go(name):
+    saved_ms = unprofiled_ms(name) - findings(name)[FIXES[name].finding]["step_ms_after"]
+    assert saved_ms == pytest.approx(unprofiled_ms(name) - unprofiled_ms("baseline"), rel=0.1)
+
+
+def test_the_gemms_of_unfused_attention_get_no_advice_of_their_own():
+    assert "matmul.bandwidth" not in findings("unfused_attention")
+    kernels = result("unfused_attention").kernels
+    assert set(kernels.context[(kernels.operator == "aten::bmm") & (kernels.kind == "gemm")]) == {
+        "attention_product"
+    }
+
+
+def test_a_repeated_block_runs_each_of_its_kernels_twice():
+    kernels = result("checkpointing").kernels
+    assert list(kernels.repeated_percent[kernels.operator == "aten::gelu"]) == [
+        pytest.approx(50, abs=3)
+    ]
+    assert result("baseline").kernels.repeated_percent.isna().all()
+
+
+def test_offload_is_one_finding_in_both_directions():
+    assert findings("activation_offload")["copy.offload"]["rows"] == ["copy.d2h", "copy.h2d"]
+    assert "copy.exposed" not in findings("activation_offload")
+
+
+def test_only_host_code_that_follows_a_wait_is_advised_to_drop_it():
+    assert ".item()" in findings("item")["idle.host_code"]["fix"]
+
+
+def test_a_shared_gpu_is_said_before_the_findings():
+    assert text("shared_gpu").index("share the GPU") < text("shared_gpu").index("Fix:")
+    assert "share the GPU" not in text("baseline")
+
+
+def test_graphs_are_not_advised_to_record_the_shapes_that_they_cannot_have():
+    assert "recorded shapes" not in traceutil.attribute(CAPTURES / "cuda_graphs").render()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_no_capture_names_its_machine(name):
+    trace = zstandard.decompress((CAPTURES / name / "rank0.json.zst").read_bytes()).decode()
+    assert not [sign for sign in ('"/', "host_name", "PATH") if sign in trace]
