@@ -174,6 +174,7 @@ void fft2d_r2c_32x32<float, false, 0u, false>(float2*)
 # memory_bound elementwise
 void elemWiseRNNcell<__half, __half, float, (cudnnRNNMode_t)2, (cudnnRNNBiasMode_t)2>(int)
 void LSTM_dgrad_combine_dh_di<__half, __half, float>(__half*, __half*, __half*, int, int, int)
+wrapped_convert
 void RNN_bidirectional_accum_bp1_2<__half, float>(__half*, __half*, int)
 triton_poi_fused_addmm_silu_2
 triton_poi_fused_all_reduce_wait_tensor_0

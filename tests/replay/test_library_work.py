@@ -30,6 +30,21 @@ def test_a_stall_is_known_by_its_operator(write, operator, row, advice):
     assert advice in findings_of(write(stalled_in(operator), "torch"))[row]["fix"]
 
 
+def test_xla_compiling_is_no_wait_for_data(write):
+    timeline, process = h.gap_of_8_ms()
+    process.range("XlaCompile:#module=jit_step#", 2 * MS, 10 * MS - 10 * US)
+    assert next(iter(findings_of(write(timeline)))) == "idle.compile"
+
+
+@pytest.mark.parametrize(
+    ("function", "steps"), [("step", 3), ("train_step", 3), ("multiply", None)]
+)
+def test_a_jax_function_marks_steps_by_its_name(write, function, steps):
+    name = f"XlaModule:#hlo_module=jit_{function},program_id=15254#"
+    timeline, _ = h.marked_steps([10, 10, 10], name)
+    assert traceutil.attribute(write(timeline)).to_dict()["window"]["steps"] == steps
+
+
 def test_host_code_after_no_wait_is_not_advised_to_drop_one(write):
     assert ".item()" not in findings_of(write(stalled_in("aten::add")))["idle.host_code"]["fix"]
 

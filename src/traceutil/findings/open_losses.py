@@ -68,7 +68,8 @@ def _lack(document: Document) -> str:
     count = "a FLOP count to tell: --model"
     if document.hardware.peak_tflops is None and document.flops.model:
         return "the GPU's peak to tell: --gpu or --peak-tflops"
-    if any(gpu.launches_graphs for gpu in document.gpus):
+    lacks_shapes = any(hint.code == "shapes" for hint in document.capture_hints)
+    if not lacks_shapes and any(gpu.launches_graphs for gpu in document.gpus):
         return f"{count} or --flops-per-step, as a graph's kernels have no shapes"
     if document.flops.shape_coverage:
         return f"{count} or --flops-per-step, as the shapes give none for these"

@@ -273,11 +273,8 @@ def _logged(document: Document) -> Iterator[str]:
                 f"{figure(logged.replayed_ms)}, so the rest is in {rest}."
             )
         yield (text.strip() or f"The traced step is close to {step}.") + mfu
-    if (
-        logged.host_ms
-        and logged.host_ms < logged.step_ms
-        and any(map(is_host_bound, document.gpus))
-    ):
+    gpu_ms = max((gpu.gpu_work_ms or 0 for gpu in filter(is_host_bound, document.gpus)), default=0)
+    if logged.host_ms and logged.host_ms < gpu_ms:
         yield f"Without the profiler, the host needs at most {figure(logged.host_ms)} ms a step."
 
 
