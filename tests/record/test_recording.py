@@ -30,7 +30,6 @@ for step in range(1, 11):
     # Each epoch forks a worker, also while the profiler runs.
     for batch in torch.utils.data.DataLoader(rows, batch_size=4, shuffle=True, num_workers=1):
         model(batch).sum().backward()
-    gc.collect(0)
     gc.collect()
     first.step()
     compiled_step()
@@ -95,8 +94,37 @@ def test_each_marker_holds_one_whole_update(runs):
         assert max(held(marker, "Torch-Compiled Region")) > first_optimizer
 
 
-def test_full_collections_have_a_range(runs):
-    assert len(ranges(runs.trace, "Python GC")) == 3
+def test_collections_have_a_range(runs):
+    # The job collects just before its first optimizer.
+    starts = [each["ts"] for each in ranges(runs.trace, "Python GC")]
+    for marker, update in zip(
+        ranges(runs.trace, "ProfilerStep#"), ranges(runs.trace, "Optimizer.step#AdamW"), strict=True
+    ):
+        assert [start for start in starts if marker["ts"] < start < update["ts"]]
+
+
+SIGNALLED = """
+import ctypes, functools, gc, signal, sys, torch
+weight = torch.ones(1, requires_grad=True)
+optimizer = torch.optim.SGD([weight])
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(9))
+
+class Garbage:
+    __del__ = staticmethod(functools.partial(ctypes.CDLL(None)["raise"], int(signal.SIGTERM)))
+
+for step in range(1, 11):
+    if step == 7:
+        garbage = Garbage()
+        garbage.cycle = garbage
+        del garbage
+        gc.collect()
+    optimizer.step()
+"""
+
+
+def test_a_signal_during_a_collection_still_reaches_the_job(tmp_path):
+    needs("torch")
+    assert record(tmp_path, [sys.executable, "-c", SIGNALLED]).returncode == 9
 
 
 def test_the_steps_after_the_skipped_one_are_timed(runs):

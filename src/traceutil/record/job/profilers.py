@@ -1,4 +1,4 @@
-"""The two profilers, behind the same calls."""
+"""The two profilers, behind the same five calls."""
 
 from __future__ import annotations
 
@@ -52,11 +52,6 @@ class TorchProfiler:
         if step is not None:
             self._marker.enter_context(torch.profiler.record_function(_MARKER.format(step)))
 
-    @staticmethod
-    def open_range(stack: ExitStack, name: str) -> None:
-        # record_function is an operator, which a compiler at work would trace into its graph.
-        stack.enter_context(torch._C._profiler._RecordFunctionFast(name))
-
     def stop(self) -> None:
         if not self._is_prepared:
             return
@@ -97,23 +92,18 @@ class NsysProfiler:
 
     def prepare(self) -> None:
         if self._mailbox.claim("capture"):
-            self.open_range(self._capture, "traceutil_capture")
+            _open_range(self._capture, "traceutil_capture")
         if used_gpus():
             with on_drained_gpus():
                 self._capture.enter_context(torch.autograd.profiler.emit_nvtx(record_shapes=True))
 
     def start(self, facts: dict[str, Any]) -> None:
-        self.open_range(self._marker, f"traceutil {json.dumps(facts)}")
+        _open_range(self._marker, f"traceutil {json.dumps(facts)}")
 
     def mark(self, step: int | None) -> None:
         self._marker.close()
         if step is not None:
-            self.open_range(self._marker, _MARKER.format(step))
-
-    @staticmethod
-    def open_range(stack: ExitStack, name: str) -> None:
-        # Not push and pop, which would pair up with those of the job's own ranges.
-        stack.callback(torch.cuda.nvtx.range_end, torch.cuda.nvtx.range_start(name))
+            _open_range(self._marker, _MARKER.format(step))
 
     def stop(self) -> None:
         with ExitStack() as last, self._capture:
@@ -123,3 +113,8 @@ class NsysProfiler:
     def save(self) -> str | None:
         """nsys writes the report itself."""
         return None
+
+
+def _open_range(stack: ExitStack, name: str) -> None:
+    # Not push and pop, which would pair up with those of the job's own ranges.
+    stack.callback(torch.cuda.nvtx.range_end, torch.cuda.nvtx.range_start(name))

@@ -99,7 +99,7 @@ class Recorder:
         if self._first_marked is None:
             self._first_marked = step + 1
             self._profiler.start(self._facts)
-            self._collections = CollectionRanges(self._profiler.open_range)
+            self._collections = CollectionRanges()
         if self._status.recorded < plan.steps:
             self._status.recorded = step + 1 - self._first_marked
             self._profiler.mark(step + 1 if self._status.recorded < plan.steps else None)
