@@ -39,7 +39,7 @@ WITH probe AS (
         probe.end_ns - reference.end_ns AS offset_ns,
         probe.sequence = reference.sequence AS is_numbered,
         probe.start_ns <= reference.end_ns AND reference.start_ns <= probe.end_ns AS overlapped,
-        overlapped AND probe.position = reference.position AND abs(offset_ns) <= end_slack_ns(probe, reference) AS is_concurrent
+        overlapped AND probe.position = reference.position AND abs(offset_ns) <= 2 * end_slack_ns(probe, reference) AS is_concurrent
     FROM probe
     JOIN (FROM matchable WHERE is_reference) reference USING (group_id)
     WHERE may_be_same(probe, reference)
@@ -49,12 +49,15 @@ WITH probe AS (
             RANGE BETWEEN 30000 PRECEDING AND 30000 FOLLOWING) AS close,
         count(DISTINCT activity_id) OVER (PARTITION BY group_id, gpu_id ORDER BY offset_ns
             RANGE BETWEEN 500000 PRECEDING AND 500000 FOLLOWING) AS near,
-        count(DISTINCT activity_id) OVER (PARTITION BY group_id, gpu_id) AS probes
+        count(DISTINCT activity_id) OVER (PARTITION BY group_id, gpu_id) AS probes,
+        count(DISTINCT activity_id) FILTER (is_concurrent) OVER (PARTITION BY group_id, gpu_id) = probes AS clocks_agree
     FROM vote
 ), credible AS (
     FROM tally
     -- With too few collectives to vote, the wall clocks must at least agree that they overlapped.
-    WHERE is_numbered OR near >= greatest(3, 0.4 * probes) OR probes < 3 AND near = probes AND overlapped
+    WHERE (is_numbered OR near >= greatest(3, 0.4 * probes) OR probes < 3 AND near = probes AND overlapped)
+        -- Scattered ends may happen to fit better a step later.
+        AND (is_numbered OR overlapped OR NOT clocks_agree)
     QUALIFY 2 * close + near >= 0.7 * max(2 * close + near) OVER (PARTITION BY group_id, gpu_id)
 ), best AS (
     -- A regular run fits itself shifted by whole steps too. Clocks are seldom that far apart.

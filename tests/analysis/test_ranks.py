@@ -49,6 +49,18 @@ def test_long_collectives_match_although_their_ends_scatter(analyse):
     assert ms(result, "comm.wait") == pytest.approx(500 / 2, rel=0.02)
 
 
+def test_ends_that_fit_better_a_step_later_do_not_overrule_the_wall_clocks(analyse):
+    timeline, (first, second) = job(2)
+    apart_ms = [0, 2, -1, 3, 1, -2, 1, 3, -1]
+    for index in range(8):
+        start = (100 + 50 * index) * MS
+        meet([first], [start], start + (40 + apart_ms[index + 1]) * MS)
+        meet([second], [start + 10 * MS], start + (40 + apart_ms[index]) * MS)
+    result = analyse(timeline, num_steps=8)
+    assert ms(result, "comm.wait") == pytest.approx(10 / 2, rel=0.3)
+    assert "collectives_unmatched" not in h.codes(result)
+
+
 def test_a_skew_of_one_long_collective_does_not_pair_neighbours(analyse):
     timeline, (first, second) = job(2)
     for index in range(40):
