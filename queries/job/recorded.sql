@@ -2,9 +2,10 @@
 -- Needs: job/gpus, summary/collectives, summary/steps
 SELECT
     -- The recorder timed what its own markers hold.
-    avg(COLUMNS(['logged_step_ms', 'logged_host_ms'])) FILTER (gpu_id IN (SELECT gpu_id FROM step WHERE name ^@ 'ProfilerStep#')),
+    avg(logged_step_ms) FILTER (is_recorders) AS logged_step_ms,
+    max(logged_host_ms) FILTER (is_recorders) AS logged_host_ms,
     arg_min(model_arguments, rank) AS model_arguments,
     count(steps) > 0 AS has_steps,
     count(*) AS gpus,
     coalesce(max(world_size), CASE WHEN NOT EXISTS (FROM collective) THEN count(*) END) AS job_gpus
-FROM gpu;
+FROM (SELECT *, gpu_id IN (SELECT gpu_id FROM step WHERE name ^@ 'ProfilerStep#') AS is_recorders FROM gpu);

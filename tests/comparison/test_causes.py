@@ -16,6 +16,7 @@ from tests.analysis.helpers import (
     ADD,
     ALL_GATHER,
     ALL_REDUCE,
+    FP8_GEMM,
     FP32_GEMM,
     GEMM,
     MS,
@@ -180,6 +181,12 @@ def test_interleaving_hides_no_bubble(compared):
 def test_a_mixture_that_shifts_is_no_change_of_precision(after_a_gemm, kernels):
     change = traceutil.diff(after_a_gemm((FP32_GEMM, 10, 18)), after_a_gemm(*kernels))
     assert change.causes.title[0] == "GEMMs"
+
+
+def test_a_part_that_moves_to_fp8_is_named(after_a_gemm):
+    wide, narrow = after_a_gemm((GEMM, 10, 20)), after_a_gemm((FP8_GEMM, 10, 15))
+    assert traceutil.diff(wide, narrow).causes.title[0] == "GEMMs (now partly in fp8)"
+    assert traceutil.diff(narrow, wide).causes.title[0] == "GEMMs (no longer partly in fp8)"
 
 
 def test_the_host_code_that_grew_is_named_and_not_the_largest(compared):

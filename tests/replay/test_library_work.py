@@ -64,7 +64,9 @@ def test_an_images_channels_are_not_to_be_padded(write, channels, fix):
     settings = "[0, 0]", "[1, 1]", "[1, 1]", "1", "False", "False", "True"
     process.operator("aten::cudnn_convolution", MS - 10 * US, MS + US, args=(*tensors, *settings))
     h.prompt(process, "sm90_xmma_fprop_implicit_gemm_bf16bf16_bf16f32", MS, 9 * MS)
-    assert findings_of(write(timeline, "torch")).get("efficiency.conv", {}).get("fix") == fix
+    trace = write(timeline, "torch")
+    assert findings_of(trace).get("efficiency.conv", {}).get("fix") == fix
+    assert "as good ones" not in traceutil.attribute(trace).render("markdown")
 
 
 @pytest.mark.parametrize(("streams", "is_said"), [(4, True), (1, False)])
@@ -77,7 +79,9 @@ def test_a_gain_that_needs_streams_to_overlap_says_so(write, streams, is_said):
         for index in range(40):
             begins = start + index * 100 * US + 40 * US
             h.prompt(process, h.GEMM, begins, begins + 50 * US, stream=7 + index % streams)
-    assumption = findings_of(write(timeline))["idle.launch_bound"]["assumption"]
+    result = traceutil.attribute(write(timeline))
+    assert ("plan_needs_overlap" in h.codes(result)) == is_said
+    assumption = result.findings.set_index("id").assumption["idle.launch_bound"]
     assert assumption.endswith("the kernels alone take 2.00 ms") == is_said
 
 

@@ -80,10 +80,22 @@ def test_a_pageable_copy_longer_than_the_logged_step_is_still_a_finding(write):
     result = traceutil.attribute(path, logged_step_ms=25)
     assert result.findings.id[0] == "copy.pageable"
     assert result.findings.step_ms_after[0] == pytest.approx(15, rel=0.02)
-    assert "pageable copies are also taken to last 50%" in flat(result)
+    assert "pageable copies are taken to last 50%" in flat(result)
 
 
 def test_a_single_gpu_has_no_collectives_to_blame(write):
     trace = write(slowed_by_profiler())
     assert "so the rest is in kernels." in flat(traceutil.attribute(trace, logged_step_ms=8))
     assert "No host" not in flat(traceutil.attribute(trace, logged_step_ms=9.85))
+
+
+@pytest.mark.parametrize("logged_ms", [9.5, 10.2])
+def test_a_logged_step_with_no_room_for_a_stall_gains_nothing_from_ending_it(write, logged_ms):
+    result = traceutil.attribute(write(stalled("loader")), logged_step_ms=logged_ms)
+    assert "idle.data_loading" not in list(result.findings.id)
+    assert "taken to be absent" in flat(result)
+
+
+def test_the_hosts_time_is_not_given_beside_stalls_that_it_may_lack(write):
+    trace = recorded(write, stalled("loader"), step_ms=[39], host_ms=[1])
+    assert "needs at most" not in flat(traceutil.attribute(trace))

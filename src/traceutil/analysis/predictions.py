@@ -24,7 +24,11 @@ def with_predictions(
     )
     advice = advise(document, settings, predictor)
     return replace(
-        document, findings=advice.findings, plan=advice.plan, open_losses=advice.open_losses
+        document,
+        findings=advice.findings,
+        plan=advice.plan,
+        open_losses=advice.open_losses,
+        warnings=[*document.warnings, *advice.warnings],
     )
 
 

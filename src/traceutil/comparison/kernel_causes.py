@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from traceutil.comparison.kernels import calls, family, grouped, owned_ms
-from traceutil.findings.matmuls import repeated_points
+from traceutil.findings.recompute import repeated_points
 from traceutil.kernels.names import INDUCTOR_KERNEL
 from traceutil.results.difference import Cause
 from traceutil.results.document import ON_SCORES, Document, Kernel
@@ -135,6 +135,8 @@ def _what_happened(old: list[Kernel], new: list[Kernel], before: Document, after
     if differ and _changed_precision(old, new):
         label = f"precision {was or 'lower'} → {now or 'lower'}"
         return _Why(f"the largest kernel was {_largest(old)}, and is now {_largest(new)}", label)
+    if moved := _moved_precision(old, new):
+        return moved
     counts = f"{calls(old):,.0f} calls became {calls(new):,.0f}"
     compiled = _compiled_share(old), _compiled_share(new)
     if abs(compiled[1] - compiled[0]) >= 0.4:
@@ -197,6 +199,17 @@ def _changed_precision(old: list[Kernel], new: list[Kernel]) -> bool:
     first, second = (grouped(side, lambda kernel: kernel.precision or "") for side in (old, new))
     is_replaced = calls(second[was]) < calls(first[was]) and calls(second[now]) > calls(first[now])
     return was == now or is_replaced
+
+
+def _moved_precision(old: list[Kernel], new: list[Kernel]) -> _Why | None:
+    """Where a large part changes, as when only the MLPs go to FP8."""
+    sides = [grouped(side, lambda kernel: kernel.precision or "") for side in (old, new)]
+    for (own, other), verb in zip((sides[::-1], sides), ("now", "no longer"), strict=True):
+        for precision in sorted(own.keys() - other.keys() - _HALF - {""}):
+            if (ms := owned_ms(own[precision])) >= sum(map(owned_ms, own.values())) / 4:
+                sentence = f"some {verb} run in {precision}, where they take {figure(ms)} ms"
+                return _Why(sentence, f"{verb} partly in {precision}")
+    return None
 
 
 def _repeated_ms(kernels: list[Kernel], document: Document) -> float:

@@ -21,8 +21,8 @@ _MORE_SAMPLES = "a larger batch on each GPU"
 _SLOW_PRECISIONS = ("fp64", "fp32", "tf32")
 _AUTOCAST_PRECISIONS = ("bf16", "fp16")
 _BYTES = {"fp64": 8, "fp32": 4, "tf32": 4, "bf16": 2, "fp16": 2, "fp8": 1, "int8": 1, "fp4": 0.5}
-_EXECUTED = ("useful", "matmul.recompute", "matmul.extra_flops")
-_UNAVOIDABLE = (*_EXECUTED, "matmul.sustained", "matmul.bandwidth")
+EXECUTED = ("useful", "matmul.recompute", "matmul.extra_flops")
+_UNAVOIDABLE = (*EXECUTED, "matmul.sustained", "matmul.bandwidth")
 
 
 def proposals(document: Document) -> Iterator[Proposal]:
@@ -38,7 +38,7 @@ def proposals(document: Document) -> Iterator[Proposal]:
             continue
         if kernel.precision in _SLOW_PRECISIONS and kernel.rows.get("matmul.precision", 0) > 0:
             imprecise[kernel.kind].append(kernel)
-        elif _excess(kernel) > 0 and id(kernel) not in covered and not _has_few_channels(kernel):
+        elif _excess(kernel) > 0 and id(kernel) not in covered and not has_few_channels(kernel):
             is_pooled = f"matmul.efficiency.{kernel.kind}" in by_time
             inefficient[None if is_pooled else kernel.kind].append(kernel)
     for kind, kernels in imprecise.items():
@@ -51,7 +51,6 @@ def proposals(document: Document) -> Iterator[Proposal]:
     for pooled, kernels in inefficient.items():
         finding = in_kernels(_efficiency(pooled, kernels, document), kernels)
         yield shortening(finding, kernels, _inefficiency)
-    yield from _recompute(document)
     yield from _bandwidth(kept, document)
 
 
@@ -64,7 +63,7 @@ def attention_products(document: Document) -> list[Kernel]:
 
 def at_reachable_rate(kernel: Kernel, kind: str) -> float:
     """The points that its FLOPs would take in a good kernel of that kind."""
-    return points_in([kernel], *_EXECUTED) / REACHABLE[kind]
+    return points_in([kernel], *EXECUTED) / REACHABLE[kind]
 
 
 def _excess(kernel: Kernel) -> float:
@@ -72,7 +71,7 @@ def _excess(kernel: Kernel) -> float:
     return max(0, points_in([kernel], "matmul.efficiency") - _allowance(kernel))
 
 
-def _has_few_channels(kernel: Kernel) -> bool:
+def has_few_channels(kernel: Kernel) -> bool:
     """As in the first layer on an image. Padding them adds as much work as it gains speed."""
     return kernel.kind == "conv" and any(_size(each) < 8 for each in kernel.misaligned)
 
@@ -190,7 +189,7 @@ def _half_precision_in_use(kind: str, slow_points: float, document: Document) ->
 def _efficiency(kind: str | None, kernels: list[Kernel], document: Document) -> Finding:
     worst = max(kernels, key=_inefficiency if kind else lambda kernel: kernel.points)
     in_reference = points_in(kernels, "useful", "matmul") - points_in(kernels, "matmul.precision")
-    rate = figure(100 * points_in(kernels, *_EXECUTED) / in_reference)
+    rate = figure(100 * points_in(kernels, *EXECUTED) / in_reference)
     kinds = sorted({kernel.kind for kernel in kernels})
     reachable = " to ".join(
         dict.fromkeys(f"{pick(REACHABLE[each] for each in kinds):.0%}" for pick in (min, max))
@@ -242,42 +241,6 @@ def _efficiency_fix(worst: Kernel, document: Document) -> str:
             "that changes the model."
         )
     return f"Give each GEMM more work: {_MORE_SAMPLES}, or merged projections."
-
-
-def repeated_points(kernel: Kernel) -> float:
-    """Repeated work takes as long as it did the first time, not as long as at the peak."""
-    executed = points_in([kernel], *_EXECUTED)
-    return kernel.points * kernel.rows["matmul.recompute"] / executed if executed > 0 else 0
-
-
-def _repeating(kernel: Kernel) -> float:
-    """A compiled backward pass marks none of it, so there only FLOPs tell."""
-    # Fused attention always recomputes its scores, and no setting changes that.
-    is_counted = kernel.kind != "attention" and kernel.rows.get("matmul.recompute")
-    marked = kernel.points * (kernel.repeated_percent or 0) / 100
-    return max(marked, repeated_points(kernel) if is_counted else 0)
-
-
-def _recompute(document: Document) -> Iterator[Proposal]:
-    kernels = list(filter(_repeating, document.kernels))
-    if not (matmuls := [kernel for kernel in kernels if kernel.rows.get("matmul.recompute")]):
-        return
-    points, in_matmuls = sum(map(_repeating, kernels)), sum(map(_repeating, matmuls))
-    others = f" The kernels between them take {duration(points - in_matmuls, document)} more."
-    finding = Finding(
-        id="matmul.recompute",
-        title="The forward pass is partly run twice",
-        rows=["matmul.recompute"],
-        points=points,
-        evidence=f"Repeated matmuls take {duration(in_matmuls, document)}, "
-        f"led by {largest(matmuls, 'matmul.recompute')}."
-        + others
-        * (in_matmuls < _NEARLY_ALL * points),
-        fix="If memory allows, checkpoint fewer layers, or only their cheap operators.",
-        assumption="with no checkpointing",
-    )
-    finding = in_kernels(finding, kernels, lambda kernel: _repeating(kernel) / kernel.points)
-    yield shortening(finding, kernels, _repeating)
 
 
 def _moving(kernel: Kernel) -> float:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from traceutil.findings.evidence import points_in
+from traceutil.findings.matmuls import has_few_channels
 from traceutil.findings.memory import LINK_ROWS
 from traceutil.findings.places import sites_of
 from traceutil.results.document import Document, Finding, LedgerRow, OpenLoss, Where, is_under
@@ -33,6 +35,7 @@ _KNOWN = {
     "idle.profiler": "It goes when the profiler does.",
     "idle": "No common fix applies: --by idle has the details.",
 }
+_FEW_CHANNELS = "Most is in a layer with under 8 channels, for which no fix is known."
 _NO_GAIN = "A fix gains under 1% for now, as something else then limits the step."
 _PROFILERS = "In the run without the profiler, a fix gains under 1%."
 
@@ -44,6 +47,7 @@ def open_losses(
     covered = {row for finding in findings for row in finding.rows}
     futile = {row for each in tried if each.points >= _LARGE_POINTS / 2 for row in each.rows}
     is_unprofiled = bool(document.logged and document.logged.idle_ms)
+    narrow = list(filter(has_few_channels, document.kernels))
     losses = []
     for row in document.ledger:
         if row.id == "useful" or row.points <= _LARGE_POINTS:
@@ -58,6 +62,8 @@ def open_losses(
             losses.append(
                 OpenLoss(row.id, row.points, False, _PROFILERS if is_profilers else _NO_GAIN)
             )
+        elif key == "matmul" and points_in(narrow, row.id) > row.points / 2:
+            losses.append(OpenLoss(row.id, row.points, False, _FEW_CHANNELS))
         else:
             message = reasons[key].format(lack=_lack(document))
             losses.append(OpenLoss(row.id, row.points, key in _UNKNOWN, message))

@@ -6,13 +6,13 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from traceutil.findings import attention, communication, host, imbalance, matmuls, memory
+from traceutil.findings import attention, communication, host, imbalance, matmuls, memory, recompute
 from traceutil.findings.open_losses import open_losses
 from traceutil.findings.proposal import Proposal, subtracting
 from traceutil.replay.changes import Change, Subtract
 from traceutil.replay.predictor import Predictor
 from traceutil.replay.subtraction import unshared_compute_ms
-from traceutil.results.document import Document, Finding, OpenLoss, PlanStep
+from traceutil.results.document import Document, Finding, Notice, OpenLoss, PlanStep
 from traceutil.results.hosts import host_limits
 from traceutil.results.wording import figure
 from traceutil.settings.declared import Settings
@@ -20,6 +20,7 @@ from traceutil.settings.declared import Settings
 _WORTHWHILE = 0.01  # of the step
 _NEGLIGIBLE_POINTS = 0.25
 _MOST_PLAN_STEPS = 6
+_MORE_OVERLAP = 0.9  # a step's time over its kernels'
 _LOADER = "idle.data_loading"
 
 
@@ -28,6 +29,7 @@ class Advice:
     findings: list[Finding]
     plan: list[PlanStep]
     open_losses: list[OpenLoss]
+    warnings: list[Notice]
 
 
 def advise(document: Document, settings: Settings, predictor: Predictor) -> Advice:
@@ -41,6 +43,7 @@ def advise(document: Document, settings: Settings, predictor: Predictor) -> Advi
             *imbalance.proposals(document, settings),
             *communication.proposals(document),
             *matmuls.proposals(document),
+            *recompute.proposals(document),
             *attention.proposals(document),
             *memory.proposals(document),
         )
@@ -72,7 +75,20 @@ def advise(document: Document, settings: Settings, predictor: Predictor) -> Advi
         if gain_ms >= least_ms or proposal.finding.id in planned:
             findings.append(_with_gain(proposal, after_ms, fast_after_ms, predictor))
     tried = [each.finding for each in proposals]
-    return Advice(findings, plan, open_losses(document, findings, tried))
+    whole_plan = _change([each for each in proposals if each.finding.id in planned])
+    overlap = plan and _needed_overlap(whole_plan, plan[-1].step_ms, predictor)
+    warnings = [Notice("plan_needs_overlap", f"The plan holds only {overlap}.")] if overlap else []
+    return Advice(findings, plan, open_losses(document, findings, tried), warnings)
+
+
+def _needed_overlap(change: Change, after_ms: float, predictor: Predictor) -> str | None:
+    kernels_ms = unshared_compute_ms(change, predictor.graph)
+    if after_ms >= _MORE_OVERLAP * kernels_ms:
+        return None
+    return (
+        "with more overlap between streams: as they overlap now, the kernels alone take "
+        f"{figure(kernels_ms)} ms"
+    )
 
 
 def _replayable(proposal: Proposal, document: Document, predictor: Predictor) -> Proposal:
@@ -186,11 +202,8 @@ def _with_gain(
         if any(row.startswith(changed) for row in proposal.finding.rows):
             evidence = f"As traced, {evidence[0].lower()}{evidence[1:]}"
     assumption = proposal.finding.assumption
-    if after_ms < 0.9 * (kernels_ms := unshared_compute_ms(proposal.change, predictor.graph)):
-        assumption += (
-            f", with more overlap between streams: as they overlap now, the kernels alone take "
-            f"{figure(kernels_ms)} ms"
-        )
+    if overlap := _needed_overlap(proposal.change, after_ms, predictor):
+        assumption += f", {overlap}"
     limit = None
     if predictor.stops_at_loader(proposal.change, after_ms):
         limit = "loader"

@@ -1,7 +1,7 @@
 """The change that turns the traced run into the one that was timed without the profiler."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from traceutil.replay.changes import Change, Scale, ScaleHost, scaled_traffic
 from traceutil.replay.graph import HOST_CAUSES, ORDINARY
@@ -38,7 +38,9 @@ def without_profiler(document: Document, predict: _Predict, traced_host_ms: floa
     left = 1.0
     if logged_ms < traced_ms:
         left = _share_that_reaches(fastest_ms * (1 + _NO_FURTHER_HELP), _host_at, predict)
-    if fastest_ms > logged_ms * (1 + USUAL_ERROR) and (found := _beyond(left, document, predict)):
+    if fastest_ms > logged_ms * (1 + USUAL_ERROR) and (
+        found := _beyond(left, document, predict, traced_host_ms)
+    ):
         return found
     # The GPU sets the pace, so the step's time says only that the host is no slower than this.
     timed_ms = document.logged.host_ms or traced_host_ms
@@ -48,7 +50,9 @@ def without_profiler(document: Document, predict: _Predict, traced_host_ms: floa
     return Unprofiled(change, left, predict(change), host_may_be_faster=not is_timed)
 
 
-def _beyond(host_left: float, document: Document, predict: _Predict) -> Unprofiled | None:
+def _beyond(
+    host_left: float, document: Document, predict: _Predict, traced_host_ms: float
+) -> Unprofiled | None:
     """Where no host is fast enough, other waits are shortened with it. Kernels never are."""
     assert document.logged
     logged_ms = document.logged.step_ms
@@ -60,10 +64,16 @@ def _beyond(host_left: float, document: Document, predict: _Predict) -> Unprofil
     if document.is_subset and predict(traffic_at(0)) < logged_ms:
         left = _share_that_reaches(logged_ms, traffic_at, predict)
         return Unprofiled(traffic_at(left), host_left * left, predict(traffic_at(left)))
-    if predict(_stalls_at(0)) < logged_ms:
+    steady_ms = predict(_stalls_at(0))
+    if logged_ms > steady_ms * (1 + USUAL_ERROR):
         left = _share_that_reaches(logged_ms, _stalls_at, predict)
         return Unprofiled(_stalls_at(left), left, predict(_stalls_at(left)), stalls_left=left)
-    return None
+    if predict(_host_at(0)) <= steady_ms * (1 + USUAL_ERROR):
+        return None
+    # The GPU's own work fills the logged step, so that has no room for them.
+    gone = _only_stalls_at(0)
+    rest = without_profiler(document, lambda change: predict(gone + change), traced_host_ms)
+    return replace(rest, change=gone + rest.change, stalls_left=0)
 
 
 def _host_at(left: float) -> Change:
@@ -71,9 +81,13 @@ def _host_at(left: float) -> Change:
 
 
 def _stalls_at(left: float) -> Change:
+    return _host_at(left) + _only_stalls_at(left)
+
+
+def _only_stalls_at(left: float) -> Change:
     """The host sets the pace of a pageable copy too."""
     copies = Scale(lambda work: left if is_pageable(work.name) else 1)
-    return ScaleHost(left, HOST_CAUSES), ScaleHost(0, ["profiler"]), copies
+    return ScaleHost(left, set(HOST_CAUSES) - set(SLOWED_BY_PROFILER)), copies
 
 
 def _share_that_reaches(

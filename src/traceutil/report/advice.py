@@ -4,17 +4,23 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
-from traceutil.report.summary import percent
 from traceutil.report.tables import Column, Paragraph, Row, Table
 from traceutil.results.document import Document, Finding, OpenLoss, Replay
 from traceutil.results.hosts import host_limits
 from traceutil.results.start_up import may_be_start_up
-from traceutil.results.wording import figure, per_period, places_text, replay_subset, row_title
+from traceutil.results.wording import (
+    figure,
+    per_period,
+    percent,
+    places_text,
+    replay_subset,
+    row_title,
+)
 
 _MOST_EXPLAINED = 3  # findings, in a terminal
 _LARGE_GAIN = 0.03  # of the step
 _NOT_COMPUTING = ("idle", "copy", "comm")
-UNKNOWN_HOST = "The host keeps up at the logged pace, which does not show how fast it is."
+UNKNOWN_HOST = "The logged time does not show how fast the host launches work."
 
 
 def change_text(before_ms: float, after_ms: float) -> str:

@@ -19,7 +19,7 @@ from traceutil.results.difference import (
     Scaling,
 )
 from traceutil.results.document import CODE_VIEWS, OUTSIDE_KERNELS, Notice
-from traceutil.results.wording import figure, row_title
+from traceutil.results.wording import figure, percent, row_title
 
 Change = RowChange | KernelChange | CodeChange
 
@@ -75,7 +75,7 @@ def verdict_text(difference: Difference) -> str:
     ratio = max(step.before / step.after, step.after / step.before)
     if ratio >= 2:
         return f"Steps are {ratio:.1f}× {difference.verdict}"
-    change = summary.percent(abs(step.percent))
+    change = percent(abs(step.percent))
     return f"Steps take {change} {'longer' if step.delta > 0 else 'less time'}"
 
 
@@ -159,7 +159,7 @@ def noise_text(difference: Difference) -> str:
 def mfu_change(difference: Difference) -> str:
     sides = ((difference.mfu.before, difference.before), (difference.mfu.after, difference.after))
     texts = [
-        "unknown" if mfu is None else "≥" * side.flops.is_lower_bound + summary.percent(mfu)
+        "unknown" if mfu is None else "≥" * side.flops.is_lower_bound + percent(mfu)
         for mfu, side in sides
     ]
     return "unknown" if set(texts) == {"unknown"} else " → ".join(texts)

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from traceutil.replay.loader import background_wait_points
 from traceutil.report.advice import UNKNOWN_HOST, ask_for_log, basis_text, change_text
 from traceutil.report.formats import Report, to_json
-from traceutil.report.summary import percent, subject
+from traceutil.report.summary import subject
 from traceutil.report.tables import Page, Paragraph, to_csv
 from traceutil.results.document import Document
 from traceutil.results.hosts import host_limits
 from traceutil.results.prediction import Answer
-from traceutil.results.wording import counted, figure, per_period
+from traceutil.results.wording import counted, figure, per_period, percent
 
 _LIMITS = {
     "gpu": "the GPU's own work",

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from traceutil.replay.unprofiled import USUAL_ERROR
 from traceutil.report.hosts import host_verdict, memory_text
+from traceutil.report.logged import logged_pace
 from traceutil.report.slow_steps import uneven_steps
-from traceutil.results.document import Document, Straggler, is_pageable
-from traceutil.results.hosts import is_host_bound
-from traceutil.results.wording import blame, counted, figure, job_size, per_period
+from traceutil.results.document import Document, Straggler
+from traceutil.results.wording import blame, counted, figure, job_size, per_period, percent
 
 _SUSTAINED_SOURCES = {
     "given": "that you gave as sustained",
@@ -22,7 +21,6 @@ _METRICS = {
     "dram_write_percent": "DRAM writes {:.1f}% of peak",
     "clock_mhz": "clock {:.0f} MHz",
 }
-_NOT_THE_HOST = {"loading": "idle.data_loading", "copies": "copy", "collectives": "comm"}
 _JITTER_POINTS = 1  # of waiting, which any job has
 _PAST_PEAK = 100.05  # prints as over 100%
 # The code also covers a caveat on the peak of a GPU that the trace names.
@@ -60,10 +58,6 @@ def mfu_text(document: Document) -> str:
 def ceiling_text(document: Document) -> str | None:
     """None where a faster precision lifts it past the peak, so that it says nothing."""
     return f"at most {percent(document.most_mfu)}" if document.most_mfu < _PAST_PEAK else None
-
-
-def percent(value: float) -> str:
-    return f"{value:.2f}%" if 0 < value < 1 else f"{value:.1f}%"
 
 
 def headline(document: Document) -> str:
@@ -181,7 +175,7 @@ def observations(document: Document) -> Iterator[str]:
     yield from filter(None, [host_verdict(document), memory_text(document)])
     yield from _low_precision(document)
     yield from uneven_steps(document)
-    yield from _logged(document)
+    yield from logged_pace(document)
     if metrics := document.gpu_metrics:
         shown = (text.format(metrics[name]) for name, text in _METRICS.items() if name in metrics)
         yield f"Sampled: {', '.join(shown)}."
@@ -238,44 +232,6 @@ def _low_precision(document: Document) -> Iterator[str]:
             f"Matmuls in a faster precision than {document.hardware.precision} gain {credit:.1f} "
             f"points. Their casts {cost}."
         )
-
-
-def _logged(document: Document) -> Iterator[str]:
-    if (logged := document.logged) is None:
-        return
-    step = f"the logged {figure(logged.step_ms)} ms"
-    least = "at least " * document.flops.is_lower_bound
-    mfu = "" if logged.mfu is None else f" At that pace MFU is {least}{percent(logged.mfu)}."
-    if logged.profiler_ms <= 0:
-        outside = f" The other {figure(-logged.profiler_ms)} ms are lost outside the traced steps."
-        is_slower = -logged.profiler_ms >= 0.01 * logged.step_ms
-        yield f"The traced step is no slower than {step}.{outside * is_slower}{mfu}"
-    elif logged.replayed_ms is None:
-        yield (
-            f"The traced step is {figure(logged.profiler_ms)} ms longer than {step}. Without a "
-            f"replay, the profiler's part cannot be placed, and gains are for the traced run.{mfu}"
-        )
-    elif (stalls := logged.stalls_percent or 100) < 100:
-        copies = " and pageable copies" * any(is_pageable(k.name) for k in document.kernels)
-        yield (
-            f"Faster launches alone do not reach {step}, so the host's stalls{copies} are also "
-            f"taken to last {stalls:.0f}% as long as traced.{mfu}"
-        )
-    else:
-        parts = {"idle time": logged.idle_ms, "waiting": logged.wait_ms}
-        own = " and ".join(f"{figure(ms)} ms of {name}" for name, ms in parts.items() if ms)
-        text = f"Against {step}, about {own} are the profiler's." if own else ""
-        if logged.replayed_ms > (1 + USUAL_ERROR) * logged.step_ms:
-            others = (name for name, row in _NOT_THE_HOST.items() if document.points(row) >= 1)
-            rest = " or ".join(["kernels", *others])
-            text += (
-                f" No host is fast enough for {step}: the replay stops at "
-                f"{figure(logged.replayed_ms)}, so the rest is in {rest}."
-            )
-        yield (text.strip() or f"The traced step is close to {step}.") + mfu
-    gpu_ms = max((gpu.gpu_work_ms or 0 for gpu in filter(is_host_bound, document.gpus)), default=0)
-    if logged.host_ms and logged.host_ms < gpu_ms:
-        yield f"Without the profiler, the host needs at most {figure(logged.host_ms)} ms a step."
 
 
 def omissions(document: Document) -> str:

@@ -194,3 +194,7 @@ def place_title(place: Where) -> str:
 def places_text(places: Sequence[Place], document: Document) -> str:
     times = (f"{place_title(p)}, {figure(p.points / 100 * document.period_ms)} ms" for p in places)
     return "; ".join(times)
+
+
+def percent(value: float) -> str:
+    return f"{value:.2f}%" if 0 < value < 1 else f"{value:.1f}%"

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from traceutil.report.advice import in_plan_order
-from traceutil.report.summary import percent
 from traceutil.results.document import Document
-from traceutil.results.wording import figure
+from traceutil.results.wording import figure, percent
 
 
 @dataclass(frozen=True)

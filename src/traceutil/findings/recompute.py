@@ -1,0 +1,47 @@
+"""The finding for forward work that runs again during backward."""
+
+from collections.abc import Iterator
+
+from traceutil.findings.evidence import duration, largest, points_in
+from traceutil.findings.matmuls import EXECUTED
+from traceutil.findings.places import in_kernels
+from traceutil.findings.proposal import Proposal, shortening
+from traceutil.results.document import Document, Finding, Kernel
+
+_NEARLY_ALL = 0.95
+
+
+def repeated_points(kernel: Kernel) -> float:
+    """Repeated work takes as long as it did the first time, not as long as at the peak."""
+    executed = points_in([kernel], *EXECUTED)
+    return kernel.points * kernel.rows["matmul.recompute"] / executed if executed > 0 else 0
+
+
+def _repeating(kernel: Kernel) -> float:
+    """A compiled backward pass marks none of it, so there only FLOPs tell."""
+    # Fused attention always recomputes its scores, and no setting changes that.
+    is_counted = kernel.kind != "attention" and kernel.rows.get("matmul.recompute")
+    marked = kernel.points * (kernel.repeated_percent or 0) / 100
+    return max(marked, repeated_points(kernel) if is_counted else 0)
+
+
+def proposals(document: Document) -> Iterator[Proposal]:
+    kernels = list(filter(_repeating, document.kernels))
+    if not (matmuls := [kernel for kernel in kernels if kernel.rows.get("matmul.recompute")]):
+        return
+    points, in_matmuls = sum(map(_repeating, kernels)), sum(map(_repeating, matmuls))
+    others = f" The kernels between them take {duration(points - in_matmuls, document)} more."
+    finding = Finding(
+        id="matmul.recompute",
+        title="The forward pass is partly run twice",
+        rows=["matmul.recompute"],
+        points=points,
+        evidence=f"Repeated matmuls take {duration(in_matmuls, document)}, "
+        f"led by {largest(matmuls, 'matmul.recompute')}."
+        + others
+        * (in_matmuls < _NEARLY_ALL * points),
+        fix="If memory allows, checkpoint fewer layers, or only their cheap operators.",
+        assumption="with no checkpointing",
+    )
+    finding = in_kernels(finding, kernels, lambda kernel: _repeating(kernel) / kernel.points)
+    yield shortening(finding, kernels, _repeating)
