@@ -58,6 +58,15 @@ def test_products():
     ]
 
 
+def test_a_templates_operand_is_recorded_as_its_buffer():
+    rows = counted(
+        op("triton_tem_fused_mm_transpose_view_4", T(2, 4, 3, 2), T(8, 5), T(6, 5)),
+        op("triton_tem_fused_cat_mm_t_view_17", T(2, 3, 8), T(6, 5), T(8, 5)),
+        op("triton_tem_fused_mm_slice_1", T(2, 3, 16), T(8, 5), T(6, 5)),
+    )
+    assert [row.flops for row in rows] == [2 * 6 * 8 * 5] * 2
+
+
 def test_each_row_of_a_grouped_product_meets_one_group():
     offsets = T(4, dtype="int")
     rows = counted(

@@ -85,16 +85,14 @@ def _grouped(call: Call) -> Cost:
 
 
 def _template(call: Call, rank: int) -> Cost:
-    """Two operands and a result, each of which may be recorded transposed."""
+    """Two operands and a result, in which an operand has its buffer's shape, and not its view's."""
     tensors = call.arguments.of_rank(2, 3, 4, 5)
-    require(len(tensors) == 3 and all(len(tensor.dims) == rank for tensor in tensors))
+    require(len(tensors) == 3 and len(tensors[2].dims) == rank)
     a, b, result = tensors
-    batch = result.dims[:-2]
-    m, n = result.dims[-2:]
-    k = a.dims[-2] * a.dims[-1] // m
-    require(a.dims in ((*batch, m, k), (*batch, k, m)))
-    require(b.dims in ((*batch, k, n), (*batch, n, k)))
-    return gemm(m, k, n, tensors, batch[0] if batch else 1)
+    batch, m, n = (1, *result.dims)[-3:]
+    k = a.elements // (batch * m)
+    require((a.elements, b.elements) == (batch * m * k, batch * k * n))
+    return gemm(m, k, n, tensors, batch)
 
 
 def template_rule(name: str) -> OperatorRule | None:
