@@ -189,6 +189,11 @@ def test_a_part_that_moves_to_fp8_is_named(after_a_gemm):
     assert traceutil.diff(narrow, wide).causes.title[0] == "GEMMs (no longer partly in fp8)"
 
 
+def test_fp8_is_not_the_cause_of_a_slowdown(after_a_gemm):
+    more = after_a_gemm((GEMM, 10, 20), (FP8_GEMM, 20, 28))
+    assert "fp8" not in traceutil.diff(after_a_gemm((GEMM, 10, 15)), more).causes.title[0]
+
+
 def test_the_host_code_that_grew_is_named_and_not_the_largest(compared):
     def run(**ms):
         timeline, process = one_gpu()

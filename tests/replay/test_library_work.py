@@ -37,12 +37,19 @@ def test_xla_compiling_is_no_wait_for_data(write):
 
 
 @pytest.mark.parametrize(
-    ("function", "steps"), [("step", 3), ("train_step", 3), ("multiply", None)]
+    ("function", "steps"), [("step", 3), ("train_step", 3), ("constraint", None)]
 )
 def test_a_jax_function_marks_steps_by_its_name(write, function, steps):
     name = f"XlaModule:#hlo_module=jit_{function},program_id=15254#"
     timeline, _ = h.marked_steps([10, 10, 10], name)
     assert traceutil.attribute(write(timeline)).to_dict()["window"]["steps"] == steps
+
+
+def test_the_users_range_comes_before_a_jax_function(write):
+    timeline, process = h.marked_steps([10, 10, 10], "batch {}")
+    for start in range(MS + US, 31 * MS, 5 * MS):
+        process.range("XlaModule:#hlo_module=jit_train_step,program_id=1#", start, start + 4 * MS)
+    assert traceutil.attribute(write(timeline)).step_ms == pytest.approx(10)
 
 
 def test_host_code_after_no_wait_is_not_advised_to_drop_one(write):

@@ -20,6 +20,7 @@ _TITLES = {
 # A part with this much of the whole change is its cause.
 MOST = 0.7
 _NOTICEABLE = 0.05
+_WIDE = {"fp64", "fp32", "tf32"}
 _HALF = {"bf16", "fp16"}  # equally fast, so a move between them explains nothing
 
 
@@ -135,8 +136,6 @@ def _what_happened(old: list[Kernel], new: list[Kernel], before: Document, after
     if differ and _changed_precision(old, new):
         label = f"precision {was or 'lower'} → {now or 'lower'}"
         return _Why(f"the largest kernel was {_largest(old)}, and is now {_largest(new)}", label)
-    if moved := _moved_precision(old, new):
-        return moved
     counts = f"{calls(old):,.0f} calls became {calls(new):,.0f}"
     compiled = _compiled_share(old), _compiled_share(new)
     if abs(compiled[1] - compiled[0]) >= 0.4:
@@ -150,6 +149,8 @@ def _what_happened(old: list[Kernel], new: list[Kernel], before: Document, after
         if (now_ms - was_ms) / delta >= 0.5:
             repeats = f"forward work that is run again took {figure(was_ms)} ms"
             return _Why(f"{repeats}, and now takes {figure(now_ms)}", "recomputation")
+    if moved := _moved_precision(old, new):
+        return moved
     if delta and (owned_ms(added) - owned_ms(gone)) / delta >= 0.5:
         return _Why(_turnover(gone, added))
     if delta and (calls(new) / (calls(old) or 1) - 1) * owned_ms(old) / delta >= 0.5:
@@ -202,11 +203,14 @@ def _changed_precision(old: list[Kernel], new: list[Kernel]) -> bool:
 
 
 def _moved_precision(old: list[Kernel], new: list[Kernel]) -> _Why | None:
-    """Where a large part changes, as when only the MLPs go to FP8."""
+    """Where a large part changes, as when only the MLPs go to FP8, and the time follows."""
+    is_slower = owned_ms(new) > owned_ms(old)
     sides = [grouped(side, lambda kernel: kernel.precision or "") for side in (old, new)]
     for (own, other), verb in zip((sides[::-1], sides), ("now", "no longer"), strict=True):
         for precision in sorted(own.keys() - other.keys() - _HALF - {""}):
-            if (ms := owned_ms(own[precision])) >= sum(map(owned_ms, own.values())) / 4:
+            fits = ((precision in _WIDE) == (verb == "now")) == is_slower
+            ms = owned_ms(own[precision])
+            if fits and ms >= sum(map(owned_ms, own.values())) / 4:
                 sentence = f"some {verb} run in {precision}, where they take {figure(ms)} ms"
                 return _Why(sentence, f"{verb} partly in {precision}")
     return None
