@@ -39,7 +39,8 @@ WITH probe AS (
         probe.end_ns - reference.end_ns AS offset_ns,
         probe.sequence = reference.sequence AS is_numbered,
         probe.start_ns <= reference.end_ns AND reference.start_ns <= probe.end_ns AS overlapped,
-        overlapped AND probe.position = reference.position AND abs(offset_ns) <= 2 * end_slack_ns(probe, reference) AS is_concurrent
+        overlapped AND probe.position = reference.position AND abs(offset_ns) <= 2 * end_slack_ns(probe, reference) AS is_beside,
+        is_beside AND abs(offset_ns) <= end_slack_ns(probe, reference) AS is_concurrent
     FROM probe
     JOIN (FROM matchable WHERE is_reference) reference USING (group_id)
     WHERE may_be_same(probe, reference)
@@ -50,7 +51,7 @@ WITH probe AS (
         count(DISTINCT activity_id) OVER (PARTITION BY group_id, gpu_id ORDER BY offset_ns
             RANGE BETWEEN 500000 PRECEDING AND 500000 FOLLOWING) AS near,
         count(DISTINCT activity_id) OVER (PARTITION BY group_id, gpu_id) AS probes,
-        count(DISTINCT activity_id) FILTER (is_concurrent) OVER (PARTITION BY group_id, gpu_id) = probes AS clocks_agree
+        count(DISTINCT activity_id) FILTER (is_beside) OVER (PARTITION BY group_id, gpu_id) = probes AS clocks_agree
     FROM vote
 ), credible AS (
     FROM tally

@@ -35,7 +35,8 @@ def test_every_field_of_a_plain_trace(store):
         synthetic=True,
     )
     assert store.rows(
-        "SELECT * EXCLUDE (path, read_version, logged_step_ms, model_arguments) FROM process"
+        "SELECT * EXCLUDE (path, read_version, logged_step_ms, logged_host_ms, model_arguments) "
+        "FROM process"
     ) == [(0, "torch", None, 100, 1, 2, 1751410836000000001, False, True)]
     assert store.rows("FROM device") == [
         (0, 0, "NVIDIA H100", "nvidia", "9.0", 132, 80, None, None)

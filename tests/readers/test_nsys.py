@@ -48,7 +48,8 @@ def test_every_kind_of_event(store):
         DIAGNOSTIC_EVENT=[{"text": "CUPTI dropped 5 records."}],
     )
     assert store.rows(
-        "SELECT * EXCLUDE (path, read_version, logged_step_ms, model_arguments) FROM process"
+        "SELECT * EXCLUDE (path, read_version, logged_step_ms, logged_host_ms, model_arguments) "
+        "FROM process"
     ) == [(0, "nsys", "node1", 10, None, None, 123, False, True)]
     assert store.named("activity", "kind, start_ns, bytes, blocks") == [
         ("gemm", "kernel", 2000, None, 24),
