@@ -2,8 +2,8 @@
 -- Makes: score_work
 -- Needs: rank/slices, rank/work_classes, store/schema, lib/owners
 
--- One row for each pass, and for the GEMM before them. It uses no EXISTS, which DuckDB 2.0.1 can get wrong over a LEFT JOIN that
--- matches nothing.
+-- One row for each pass, and for the GEMM before them. It uses no EXISTS, which DuckDB 2.0.1 can
+-- get wrong over a LEFT JOIN that matches nothing.
 CREATE TABLE score_work AS
 WITH class AS (
     SELECT class_id, kind,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from traceutil.comparison.kernels import calls, family, grouped, owned_ms
+from traceutil.findings.matmuls import SLOW_PRECISIONS
 from traceutil.findings.recompute import repeated_points
 from traceutil.kernels.names import INDUCTOR_KERNEL
 from traceutil.results.difference import Cause
@@ -20,7 +21,6 @@ _TITLES = {
 # A part with this much of the whole change is its cause.
 MOST = 0.7
 _NOTICEABLE = 0.05
-_WIDE = {"fp64", "fp32", "tf32"}
 _HALF = {"bf16", "fp16"}  # equally fast, so a move between them explains nothing
 
 
@@ -208,7 +208,7 @@ def _moved_precision(old: list[Kernel], new: list[Kernel]) -> _Why | None:
     sides = [grouped(side, lambda kernel: kernel.precision or "") for side in (old, new)]
     for (own, other), verb in zip((sides[::-1], sides), ("now", "no longer"), strict=True):
         for precision in sorted(own.keys() - other.keys() - _HALF - {""}):
-            fits = ((precision in _WIDE) == (verb == "now")) == is_slower
+            fits = ((precision in SLOW_PRECISIONS) == (verb == "now")) == is_slower
             ms = owned_ms(own[precision])
             if fits and ms >= sum(map(owned_ms, own.values())) / 4:
                 sentence = f"some {verb} run in {precision}, where they take {figure(ms)} ms"

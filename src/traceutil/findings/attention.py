@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from traceutil.findings.evidence import duration, largest
-from traceutil.findings.matmuls import REACHABLE, at_reachable_rate, attention_products
+from traceutil.findings.evidence import duration, time_in_calls
+from traceutil.findings.matmuls import EXECUTED, REACHABLE, at_reachable_rate, attention_products
 from traceutil.findings.places import in_kernels
 from traceutil.findings.proposal import Proposal, shortening
 from traceutil.results.document import ON_SCORES, Document, Finding, Kernel
-from traceutil.results.wording import counted
 
 _SAVES = 0.9  # of the passes, where no shapes say what the fused kernel would cost
 _FIX = (
@@ -43,15 +42,11 @@ def proposals(document: Document) -> Iterator[Proposal]:
 
 
 def _is_lost(row: str) -> bool:
-    return row not in ("useful", "matmul.sustained", "matmul.recompute", "matmul.extra_flops")
+    return row not in (*EXECUTED, "matmul.sustained")
 
 
 def _evidence(passes: list[Kernel], products: list[Kernel], document: Document) -> str:
-    calls = max(1, round(sum(kernel.calls_per_step for kernel in passes)))
-    text = (
-        f"Passing over its scores takes {duration(sum(k.points for k in passes), document)}, in "
-        f"{counted(calls, 'call')}. The largest is {largest(passes, 'memory_bound', 'copy')}."
-    )
+    text = f"Passing over its scores takes {time_in_calls(passes, document)}."
     if products:
         return f"{text} Its GEMMs take {duration(sum(k.points for k in products), document)}."
     is_inferred = not max(passes, key=lambda kernel: kernel.points).operator

@@ -1,11 +1,11 @@
 """Helpers that several kinds of finding share."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 from traceutil.results.document import Document, Kernel, is_under
-from traceutil.results.wording import figure, kernel_title, per_period
+from traceutil.results.wording import counted, figure, kernel_title, per_period
 
 
 def points_in(kernels: Iterable[Kernel], *prefixes: str) -> float:
@@ -32,6 +32,16 @@ def largest(kernels: Iterable[Kernel], *prefixes: str) -> str:
     for kernel in kernels:
         totals[kernel_title(kernel)] += points_in([kernel], *prefixes)
     return max(totals, key=totals.__getitem__)
+
+
+def time_in_calls(kernels: Sequence[Kernel], document: Document) -> str:
+    """Of memory-bound kernels or copies, without a last full stop."""
+    points = sum(kernel.points for kernel in kernels)
+    calls = max(1, round(sum(kernel.calls_per_step for kernel in kernels)))
+    return (
+        f"{duration(points, document)}, in {counted(calls, 'call')}. "
+        f"The largest is {largest(kernels, 'memory_bound', 'copy')}"
+    )
 
 
 def waiting_caused(document: Document, cause: str) -> dict[int, float]:

@@ -18,7 +18,7 @@ REACHABLE = {"gemm": 0.6, "attention": 0.35, "conv": 0.4}
 _NEARLY_ALL = 0.95
 _PADS_CHEAPLY = 256  # from here, a multiple of 64 adds a quarter at most
 _MORE_SAMPLES = "a larger batch on each GPU"
-_SLOW_PRECISIONS = ("fp64", "fp32", "tf32")
+SLOW_PRECISIONS = ("fp64", "fp32", "tf32")
 _AUTOCAST_PRECISIONS = ("bf16", "fp16")
 _BYTES = {"fp64": 8, "fp32": 4, "tf32": 4, "bf16": 2, "fp16": 2, "fp8": 1, "int8": 1, "fp4": 0.5}
 EXECUTED = ("useful", "matmul.recompute", "matmul.extra_flops")
@@ -36,7 +36,7 @@ def proposals(document: Document) -> Iterator[Proposal]:
     for kernel in kept:
         if kernel.kind not in _NOUNS:
             continue
-        if kernel.precision in _SLOW_PRECISIONS and kernel.rows.get("matmul.precision", 0) > 0:
+        if kernel.precision in SLOW_PRECISIONS and kernel.rows.get("matmul.precision", 0) > 0:
             imprecise[kernel.kind].append(kernel)
         elif _excess(kernel) > 0 and id(kernel) not in covered and not has_few_channels(kernel):
             is_pooled = f"matmul.efficiency.{kernel.kind}" in by_time
@@ -57,7 +57,7 @@ def proposals(document: Document) -> Iterator[Proposal]:
 def attention_products(document: Document) -> list[Kernel]:
     """The GEMMs that fusing attention replaces. It takes half precision to do so."""
     products = [k for k in document.kernels if k.context == OF_SCORES and k.tflops]
-    slow = sum(kernel.points for kernel in products if kernel.precision in _SLOW_PRECISIONS)
+    slow = sum(kernel.points for kernel in products if kernel.precision in SLOW_PRECISIONS)
     return products if not slow or _half_precision_in_use("gemm", slow, document) else []
 
 
@@ -157,7 +157,7 @@ def _precision(kind: str, kernels: list[Kernel], document: Document) -> Finding:
     elif ordinary >= (1 - _NEARLY_ALL) * total:
         cores = f", {ordinary / total:.0%} of it without tensor cores"
     by_precision = {
-        each: sum(k.points for k in kernels if k.precision == each) for each in _SLOW_PRECISIONS
+        each: sum(k.points for k in kernels if k.precision == each) for each in SLOW_PRECISIONS
     }
     used = [each for each, share in by_precision.items() if share >= (1 - _NEARLY_ALL) * total]
     precision = (
@@ -225,7 +225,7 @@ def _efficiency_fix(worst: Kernel, document: Document) -> str:
         return f"Its tiles fill {worst.wave_percent:.0f}% of the SMs: use {_MORE_SAMPLES}."
     if worst.kind == "conv":
         return f"Use {_MORE_SAMPLES} and, if sizes are steady, torch.backends.cudnn.benchmark=True."
-    if worst.kind == "attention" and worst.precision in _SLOW_PRECISIONS:
+    if worst.kind == "attention" and worst.precision in SLOW_PRECISIONS:
         return "Run attention in bf16 or fp16: the flash kernels take no fp32."
     if worst.kind == "attention":
         is_hopper_or_later = (document.hardware.gpu or "").lstrip("G")[:1] in ("H", "B")

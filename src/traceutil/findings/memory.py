@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from traceutil.findings.evidence import duration, largest, points_in
+from traceutil.findings.evidence import points_in, time_in_calls
 from traceutil.findings.places import in_kernels
 from traceutil.findings.proposal import Proposal, shortening, with_fewer_launches
 from traceutil.kernels.names import INDUCTOR_KERNEL
 from traceutil.results.document import ON_SCORES, Document, Finding, Kernel, is_pageable
 from traceutil.results.start_up import fix_unless_start_up
-from traceutil.results.wording import counted, figure
+from traceutil.results.wording import figure
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,6 @@ def proposals(document: Document) -> Iterator[Proposal]:
             groups[remedy].append(kernel)
     for remedy, kernels in groups.items():
         points = sum(kernel.points for kernel in kernels)
-        calls = max(1, round(sum(kernel.calls_per_step for kernel in kernels)))
         main = max(kernels, key=lambda kernel: kernel.points)
         rate = f", at {figure(main.gbs)} GB/s" if main.owner == "copy_exposed" and main.gbs else ""
         finding = Finding(
@@ -154,9 +153,7 @@ def proposals(document: Document) -> Iterator[Proposal]:
             title=remedy.title,
             rows=sorted({row for kernel in kernels for row in kernel.rows}),
             points=points * remedy.saves,
-            evidence=f"That takes {duration(points, document)}, in "
-            f"{counted(calls, 'call')}. "
-            f"The largest is {largest(kernels, 'memory_bound', 'copy')}{rate}.",
+            evidence=f"That takes {time_in_calls(kernels, document)}{rate}.",
             fix=fix_unless_start_up(_fix(remedy, kernels), remedy.id, document),
             assumption=_assumption(remedy, points, document),
         )

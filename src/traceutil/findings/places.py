@@ -1,6 +1,6 @@
 """Says where in the user's code a finding lies."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 
 from msgspec.structs import replace
@@ -36,10 +36,8 @@ def located(
         if place.points >= max(least_points, _LEAST_SHARE * whole_points)
         and (place.module or place.source or (place.range or "").lower() not in _PHASES)
     ][:_MOST]
-    points, is_whole = (
-        sum(place.points for place in shown),
-        max(map(len, lists), default=0) < _CUT_AT,
-    )
+    points = sum(place.points for place in shown)
+    is_whole = max(map(len, lists), default=0) < _CUT_AT
     if not shown or (is_whole and points < 2 * _LEAST_SHARE * whole_points):
         return finding
     top = shown[0]
@@ -51,15 +49,9 @@ def located(
     )
 
 
-def in_kernels(
-    finding: Finding, kernels: Sequence[Kernel], share: Callable[[Kernel], float] = lambda _: 1
-) -> Finding:
-    """`share` is the part of a kernel's time that the finding is about."""
-    places = [
-        [replace(place, points=place.points * share(kernel)) for place in kernel.places]
-        for kernel in kernels
-    ]
-    return located(finding, places, sum(kernel.points * share(kernel) for kernel in kernels))
+def in_kernels(finding: Finding, kernels: Sequence[Kernel]) -> Finding:
+    places = [kernel.places for kernel in kernels]
+    return located(finding, places, sum(kernel.points for kernel in kernels))
 
 
 def sites_of(collective: Collective, document: Document) -> list[CollectiveSite]:

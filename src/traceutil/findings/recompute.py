@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from traceutil.findings.evidence import duration, largest, points_in
 from traceutil.findings.matmuls import EXECUTED
-from traceutil.findings.places import in_kernels
+from traceutil.findings.places import located
 from traceutil.findings.proposal import Proposal, shortening
-from traceutil.results.document import Document, Finding, Kernel
+from traceutil.results.document import Document, Finding, Kernel, Place
 
 _NEARLY_ALL = 0.95
 
@@ -23,6 +25,11 @@ def _repeating(kernel: Kernel) -> float:
     is_counted = kernel.kind != "attention" and kernel.rows.get("matmul.recompute")
     marked = kernel.points * (kernel.repeated_percent or 0) / 100
     return max(marked, repeated_points(kernel) if is_counted else 0)
+
+
+def _repeating_places(kernel: Kernel) -> list[Place]:
+    share = _repeating(kernel) / kernel.points
+    return [replace(place, points=place.points * share) for place in kernel.places]
 
 
 def proposals(document: Document) -> Iterator[Proposal]:
@@ -43,5 +50,5 @@ def proposals(document: Document) -> Iterator[Proposal]:
         fix="If memory allows, checkpoint fewer layers, or only their cheap operators.",
         assumption="with no checkpointing",
     )
-    finding = in_kernels(finding, kernels, lambda kernel: _repeating(kernel) / kernel.points)
+    finding = located(finding, list(map(_repeating_places, kernels)), points)
     yield shortening(finding, kernels, _repeating)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
 from traceutil.report.tables import Column, Paragraph, Row, Table
-from traceutil.results.document import Document, Finding, OpenLoss, Replay
+from traceutil.results.document import OUTSIDE_KERNELS, Document, Finding, OpenLoss, Replay
 from traceutil.results.hosts import host_limits
 from traceutil.results.start_up import may_be_start_up
 from traceutil.results.wording import (
@@ -19,7 +19,6 @@ from traceutil.results.wording import (
 
 _MOST_EXPLAINED = 3  # findings, in a terminal
 _LARGE_GAIN = 0.03  # of the step
-_NOT_COMPUTING = ("idle", "copy", "comm")
 UNKNOWN_HOST = "The logged time does not show how fast the host launches work."
 
 
@@ -145,7 +144,7 @@ def plan_notes(document: Document) -> Iterator[str]:
         if any(loss.is_unknown for loss in document.open_losses):
             yield "Among the losses whose cause is known, no fix gains 1% or more."
         else:
-            stalls = any(loss.row.startswith(_NOT_COMPUTING) for loss in document.open_losses)
+            stalls = any(loss.row.startswith(OUTSIDE_KERNELS) for loss in document.open_losses)
             yield f"No known fix gains 1% or more{'' if stalls else ': this run is well tuned'}."
         return
     # The replay's accuracy alone would read as that of the gains.
