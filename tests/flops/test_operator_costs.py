@@ -10,6 +10,7 @@ from traceutil.flops.operators import (
     conv,
     engine_attention,
     gemm,
+    recurrent,
     traffic,
     transformer_engine,
 )
@@ -228,7 +229,7 @@ def test_odd_arguments_never_crash():
         sizes = [1, 2, 2, 2, 2, 2, 2, 3, 2**30] if rng.random() < 0.9 else [0, -1, 2**70, "s0", [1]]
         return T(*rng.choices(sizes, k=rank if rng.random() < 0.8 else rng.randrange(6)))
 
-    modules = (gemm, conv, attention, transformer_engine, engine_attention, traffic)
+    modules = (gemm, conv, recurrent, attention, transformer_engine, engine_attention, traffic)
     templates = ["triton_tem_fused_mm_0", *["triton_tem_fused_flex_attention_0"] * 9]
     names = [*(name for module in modules for name in module.RULES), *templates]
     calls = [

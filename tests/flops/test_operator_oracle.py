@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from tests.flops.operator_store import count_cpu_capture
+from tests.flops.operator_store import T, count_cpu_capture, counted, op
 
 
 @pytest.fixture(scope="module")
@@ -148,3 +148,48 @@ def test_fused_attention_with_grouped_queries(torch, ours, theirs, causal):
         assert ours(work) == (unfused, 0)
     # Fused, a seventh product recomputes the scores.
     assert ours(work) == (unfused * 7 / 6 / (2 if causal else 1), 0)
+
+
+@pytest.mark.parametrize(
+    ("cell", "mode", "options"),
+    [
+        ("RNN", 1, {}),
+        ("GRU", 3, {"bidirectional": True}),
+        ("LSTM", 2, {}),
+        ("LSTM", 2, {"proj_size": 4, "bidirectional": True}),
+    ],
+)
+@pytest.mark.parametrize("library", ["_cudnn_rnn", "miopen_rnn"])
+@pytest.mark.parametrize("trains", [True, False])
+def test_recurrent_layers(torch, theirs, monkeypatch, cell, mode, options, library, trains):
+    """A GPU's call, laid out by its schema, against the same layers run product by product."""
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    if library == "miopen_rnn":
+        options = {key: value for key, value in options.items() if key != "proj_size"}
+    layers = getattr(torch.nn, cell)(6, 10, 3, **options).requires_grad_(trains)
+    data = torch.randn(7, 2, 6, requires_grad=True)
+    depth = 3 * (1 + layers.bidirectional)
+    hidden, memory = (
+        torch.zeros(depth, 2, size, requires_grad=True) for size in (layers.proj_size or 10, 10)
+    )
+    state = (hidden, memory) if cell == "LSTM" else hidden
+    values = {
+        "input": T(7, 2, 6),
+        "mode": mode,
+        "hidden_size": 10,
+        "proj_size": layers.proj_size,
+        "num_layers": 3,
+        "batch_first": False,
+        "train": True,
+        "bidirectional": layers.bidirectional,
+        "output_mask": [True, True, True, trains],
+    }
+
+    def call(name):
+        schema = getattr(torch.ops.aten, name).default._schema
+        return op(f"aten::{name}", *(values.get(each.name) for each in schema.arguments))
+
+    forward, backward = counted(call(library), call(f"{library}_backward"))
+    assert forward.flops == theirs(lambda: layers(data, state))
+    whole = theirs(lambda: layers(data, state)[0].sum().backward())
+    assert forward.flops + backward.flops == whole

@@ -13,11 +13,11 @@ CREATE TABLE operator_cost (
     flops DOUBLE,  -- executed: a fused causal kernel skips masked scores
     rescored_flops DOUBLE,  -- the part that is fused attention's backward recomputing its scores
     bytes DOUBLE,  -- operands and result, once each; NULL if dtypes are unknown
-    elements DOUBLE,  -- the same in elements
+    elements DOUBLE,  -- the same in elements; both are NULL in an RNN
     precision VARCHAR,  -- of the operands: fp64, fp32, fp16, bf16, fp8, fp4 or int8; NULL if unknown
-    m BIGINT,  -- rows; queries in attention; positions in a convolution
-    n BIGINT,  -- columns; keys in attention; output channels in a convolution
-    k BIGINT,  -- the summed size; head size in attention; input channels in a convolution
+    m BIGINT,  -- rows; queries in attention; positions in a convolution; NULL in an RNN
+    n BIGINT,  -- columns; keys in attention; output channels in a convolution; NULL in an RNN
+    k BIGINT,  -- the summed size; head size in attention; input channels in a convolution; an RNN's state
     batch BIGINT,  -- independent products; sequences times heads in attention
     caveat VARCHAR,  -- why the count is an estimate or a bound; NULL if it is exact
     forward_only BOOLEAN  -- the operator is never part of a gradient

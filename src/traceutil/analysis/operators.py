@@ -13,6 +13,7 @@ from traceutil.flops.operators import (
     engine_attention,
     flex,
     gemm,
+    recurrent,
     traffic,
     transformer_engine,
 )
@@ -21,7 +22,12 @@ from traceutil.flops.operators.cost import Cost, OperatorRule, total_bytes
 from traceutil.settings.declared import Settings
 
 _RULES = (
-    gemm.RULES | conv.RULES | attention.RULES | transformer_engine.RULES | engine_attention.RULES
+    gemm.RULES
+    | conv.RULES
+    | recurrent.RULES
+    | attention.RULES
+    | transformer_engine.RULES
+    | engine_attention.RULES
 )
 
 

@@ -19,10 +19,10 @@ class Cost:
     flops: float
     rescored_flops: float = 0.0
     bytes: float | None
-    elements: float
+    elements: float | None
     precision: str | None
-    m: int
-    n: int
+    m: int | None
+    n: int | None
     k: int
     batch: int
     caveat: str | None = None

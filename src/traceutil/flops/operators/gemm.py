@@ -56,8 +56,9 @@ def _plain(call: Call, rank: int, first: int = 0) -> Cost:
 
 def _summed_batch(call: Call) -> Cost:
     a, b = call.arguments.tensor(1, 3), call.arguments.tensor(2, 3)
-    each = _product(a, b, a.dtype)
-    return gemm(each.m, each.k, each.n, [a, b, Tensor((each.m, each.n), a.dtype)], each.batch)
+    (batch, m, k), n = a.dims, b.dims[2]
+    require(b.dims[:2] == (batch, k))
+    return gemm(m, k, n, [a, b, Tensor((m, n), a.dtype)], batch)
 
 
 def _matrix_vector(call: Call, first: int = 0) -> Cost:

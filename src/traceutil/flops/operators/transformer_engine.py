@@ -68,7 +68,7 @@ def _products(rows: int, weights: list[Tensor], passes: int) -> Cost:
         costs[0],
         description=" + ".join(cost.description for cost in costs) + (" bwd" if passes > 1 else ""),
         flops=passes * sum(cost.flops for cost in costs),
-        elements=passes * sum(cost.elements for cost in costs),
+        elements=passes * sum(cost.elements or 0 for cost in costs),
     )
 
 
