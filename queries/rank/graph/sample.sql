@@ -43,7 +43,7 @@ GROUP BY ALL;
 CREATE TABLE sampled_work AS
 WITH placed AS (
     SELECT gpu_id, work.process_id, turn, activity_id, stream, owner, kind, phase, bytes, work.start_ns, work.end_ns,
-        launch_ns, coalesce(call_end_ns, launch_ns) AS call_end_ns,
+        operator_range_id, launch_ns, coalesce(call_end_ns, launch_ns) AS call_end_ns,
         2 * launch_ns - coalesce(call_end_ns, launch_ns) AS call_start_ns,
         sum(if(is_compute(owner), work.end_ns - work.start_ns, 0)) OVER (PARTITION BY gpu_id, stream) AS stream_ns
     FROM (

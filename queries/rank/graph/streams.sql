@@ -1,6 +1,6 @@
 -- Which work waits for work on another stream: by recorded event ids, and else by inference.
 -- Makes: recorded_wait, inferred_wait, stream_wait
--- Needs: rank/graph/sample, lib/gaps, lib/owners
+-- Needs: rank/graph/forks, rank/graph/sample, lib/gaps, lib/owners
 
 -- One row for each activity (`number`) and the one that it waits for (`source`), by their ids.
 CREATE TABLE recorded_wait AS
@@ -83,6 +83,8 @@ WHERE source < suggested.number AND earlier.stream != later.stream AND may_follo
 -- One row for each pair that the replay uses. Ids miss a wait that passes through an empty stream.
 CREATE TABLE stream_wait AS
 FROM recorded_wait
+UNION
+FROM fork_wait
 UNION
 SELECT inferred_wait.* FROM inferred_wait JOIN sampled_work USING (gpu_id, number)
 WHERE gpu_id NOT IN (SELECT gpu_id FROM recorded_wait)
