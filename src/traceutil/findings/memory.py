@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from traceutil.findings.evidence import points_in, time_in_calls
+from traceutil.findings.evidence import duration, points_in, time_in_calls
 from traceutil.findings.places import in_kernels
 from traceutil.findings.proposal import Proposal, shortening, with_fewer_launches
 from traceutil.kernels.names import INDUCTOR_KERNEL
@@ -95,6 +95,10 @@ _PREFETCH_DALI = _Remedy(
     "smaller samples, or a narrower type.",
     1,
 )
+_READ_BACK_FIX = (
+    "These are mostly reads from the GPU, as by .cpu() or torch.save. Read less, or less often. "
+    "Otherwise copy into pinned memory on a side stream, as async_save can for a checkpoint."
+)
 _OFFLOAD_FIX = "Offload less if memory allows, or prefetch further ahead."
 _BY_CONTEXT = {
     "fsdp": _Remedy("copy.offload", "FSDP's CPU offload is not hidden", _OFFLOAD_FIX, 1),
@@ -110,6 +114,7 @@ _FSDP_COPIES = _Remedy(
 )
 _FUSED_OPTIMIZER = re.compile(r"(?i)(adam|lamb|sgd|adagrad|lion)\w*functor|fused_?(adam|sgd)")
 _TAKE_FUSED = {"Adam", "AdamW", "SGD", "Adagrad"}  # all of torch.optim's that do
+_NCHW_NORM = re.compile(r"batch_norm_(?!\w*channels_last)\w+_kernel<|bn_[fb]w_\w*1C11")
 _FUSED_CAST = re.compile("(?i)swiglu|geglu|gelu|silu|(rms|layer)_?norm")
 _EAGER_INDEXING = re.compile("at::native|at::cuda::kernel|at_cuda_detail")
 LINK_ROWS = ("copy.h2d", "copy.d2h")  # the copies in each take turns on one link
@@ -166,6 +171,10 @@ def proposals(document: Document) -> Iterator[Proposal]:
 
 
 def _fix(remedy: _Remedy, kernels: list[Kernel]) -> str:
+    if remedy.id in (_PIN.id, _PREFETCH.id) and (
+        points_in(kernels, "copy.d2h") > points_in(kernels, "copy.h2d")
+    ):
+        return _READ_BACK_FIX
     ranges = " ".join(place.range or "" for kernel in kernels for place in kernel.places)
     classes = set(re.findall(r"Optimizer\.step#(\w+)", ranges))
     if remedy is not _FUSE_OPTIMIZER or not classes or classes & _TAKE_FUSED:
@@ -199,11 +208,22 @@ def link_points(document: Document, pageable_left: float = 1) -> float:
 
 def _assumption(remedy: _Remedy, points: float, document: Document) -> str:
     if remedy.saves < 1:
-        return f"if {remedy.saves:.0%} of that goes"
+        more = _norms_changing(document) if remedy is _CHANNELS_LAST else ""
+        return f"if {remedy.saves:.0%} of that goes{more}"
     if points <= 100 - link_points(document):
         return "if all of that is hidden"
     less = ". Offloading less can gain more" * (remedy.id == "copy.offload")
     return f"if the copies, at their present rate, overlap everything else{less}"
+
+
+def _norms_changing(document: Document) -> str:
+    points = sum(each.points for each in document.kernels if _NCHW_NORM.search(each.name))
+    if points < 1:
+        return ""
+    return (
+        f". Batch norms, which take {duration(points, document)}, then run other kernels, and "
+        "may gain too"
+    )
 
 
 def _slow_memory(document: Document) -> Iterator[Proposal]:
