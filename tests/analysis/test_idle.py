@@ -111,6 +111,20 @@ def test_the_evidence_names_the_host_code_and_the_time(analyse):
     )
 
 
+@pytest.mark.parametrize("thread", [0, 1])
+def test_launches_into_a_graph_are_no_lost_kernels(analyse, profiler, thread):
+    timeline, process = gap_of_8_ms()
+    process.call("cudaStreamBeginCapture", 2 * MS, 2 * MS + US)
+    process.call("cudaLaunchKernel", 3 * MS, 3 * MS + 5 * US, thread=thread)
+    process.call("cudaStreamEndCapture", 9 * MS - US, 9 * MS)
+    result = analyse(timeline, profiler)
+    assert ms(result, "idle.compile") == pytest.approx(7)
+    assert "lost_kernels" not in codes(result)
+
+    process.call("cudaLaunchKernel", 9500 * US, 9505 * US)
+    assert "lost_kernels" in codes(analyse(timeline, profiler))
+
+
 def test_a_gap_where_a_kernel_was_lost_is_unknown(analyse, profiler):
     timeline, process = gap_of_8_ms()
     process.call("cudaLaunchKernel", 1900 * US, 1905 * US)

@@ -92,6 +92,23 @@ def test_a_gain_that_needs_streams_to_overlap_says_so(write, streams, is_said):
     assert assumption.endswith("the kernels alone take 2.00 ms") == is_said
 
 
+def test_an_operators_streams_overlap_only_each_other(write):
+    timeline, process = h.one_gpu()
+    for step in range(6):
+        start = MS + step * 4 * MS
+        process.range(f"step {step}", start, start + 4 * MS)
+        process.call("cudaStreamWaitEvent", start + US, start + 2 * US)
+        for half in range(2):
+            opens = start + half * 2 * MS + 10 * US
+            process.operator("aten::_cudnn_rnn", opens, opens + 1980 * US)
+            for index in range(20):
+                begins = opens + index * 100 * US + 30 * US
+                h.prompt(process, h.GEMM, begins, begins + 50 * US, stream=7 + 2 * half + index % 2)
+    finding = findings_of(write(timeline, "torch"))["idle.launch_bound"]
+    # Two operators in turn, each with ten kernels of 50 µs on either of its streams.
+    assert finding["step_ms_after"] == pytest.approx(1, rel=0.02)
+
+
 def stretched(extras_ms, beside=False):
     """Three sorts of kernel take 0.1 ms, and each in turn is longer by one of these."""
     timeline, process = h.one_gpu()
@@ -133,3 +150,44 @@ def test_an_optimizer_on_the_cpu_at_the_end_is_no_loss_of_records(write):
     result = traceutil.attribute(write(timeline, "torch"))
     assert "gpu_records_stop" not in h.codes(result)
     assert result.to_dict()["window"]["steps"] == 4
+
+
+@pytest.mark.parametrize(("kind", "advice"), [("d2h", "reads from the GPU"), ("h2d", "pin_memory")])
+def test_pageable_copies_are_advised_by_their_direction(write, kind, advice):
+    timeline, process = h.one_gpu()
+    h.prompt(process, h.GEMM, MS, 2 * MS)
+    process.copy(kind, 2 * MS, 9 * MS, launch=(2 * MS - 5 * US, 9 * MS))
+    [path] = write(timeline, "torch")
+    path.write_text(path.read_text().replace("Pinned", "Pageable"))
+    assert advice in findings_of(path)["copy.pageable"]["fix"]
+
+
+@pytest.mark.parametrize(
+    ("norm", "is_said"),
+    [
+        ("void at::native::batch_norm_backward_kernel<c10::BFloat16, float, float, int>()", True),
+        ("void at::native::batch_norm_backward_elemt_channels_last_kernel<4, float>()", False),
+    ],
+)
+def test_channels_last_says_that_batch_norms_change_too(write, norm, is_said):
+    timeline, process = h.one_gpu()
+    convolution = "sm90_xmma_fprop_implicit_gemm_bf16bf16_bf16f32"
+    conversion = "void cudnn::engines_precompiled::nchwToNhwcKernel<float>()"
+    for index, name in enumerate([conversion, convolution, norm], 1):
+        process.kernel(name, index * 2 * MS, (index + 1) * 2 * MS, launch=(MS, MS + index * US))
+    assumption = findings_of(write(timeline))["memory_bound.layout"]["assumption"]
+    assert ("Batch norms, which take 2.00 ms" in assumption) == is_said
+
+
+@pytest.mark.parametrize(
+    ("capturing", "kept"), [([1, 2], [0, 3, 4]), ([1, 3], range(5)), ([0, 1, 2], range(5))]
+)
+def test_steps_that_capture_graphs_are_left_out_unless_that_recurs(write, capturing, kept):
+    timeline, process = h.marked_steps([10] * 5)
+    for step in capturing:
+        start = MS + step * 10 * MS
+        for index, call in enumerate(["StreamBeginCapture", "LaunchKernel", "StreamEndCapture"], 1):
+            process.call(f"cuda{call}", start + index * 100 * US, start + index * 101 * US)
+    result = traceutil.attribute(write(timeline))
+    assert list(result.by("step").index) == list(kept)
+    assert h.codes(result) == ({"setup_skipped"} if len(kept) < 5 else set())

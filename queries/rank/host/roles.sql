@@ -2,7 +2,7 @@
 -- Makes: call_role, known_range, tagged_range
 -- Needs: rank/host/names, store/schema, lib/keys
 
--- One row for each name of a call that launches, blocks, polls, allocates or loads code.
+-- One row for each name of a call that launches, blocks, polls, allocates, loads code or captures a graph.
 CREATE TABLE call_role AS
 SELECT name_id, role FROM name_meaning WHERE kind = 'call' AND role IS NOT NULL;
 

@@ -1,7 +1,7 @@
 -- When the host does something that has an idle row of its own.
 -- Makes: cause_span
--- Needs: rank/host/loading, rank/host/roles, rank/phases, rank/threads, store/schema, lib/gaps
--- Needs: lib/intervals, lib/time
+-- Needs: rank/host/capturing, rank/host/loading, rank/host/roles, rank/phases, rank/threads
+-- Needs: store/schema, lib/gaps, lib/intervals, lib/time
 
 -- One row for each such stretch. Where causes overlap, the first in the list below has it.
 CREATE TABLE cause_span AS
@@ -33,6 +33,9 @@ WITH model_call AS (
     SELECT process_id, name_id, role, start_ns, end_ns, NULL, false
     FROM model_call JOIN call_role USING (name_id)
     WHERE role IN ('allocator', 'compile', 'profiler')
+    UNION ALL
+    SELECT process_id, name_id, 'compile', start_ns, end_ns, NULL, false
+    FROM graph_capture SEMI JOIN model_thread USING (process_id, thread)
     UNION ALL
     SELECT process_id, nullif(operator_id, 0), 'compile', start_ns, end_ns, NULL, true FROM loading_launch
     UNION ALL

@@ -11,6 +11,7 @@ WITH reason (left_out, code, why) AS (
         ('warmup', 'warmup_skipped', 'named as warm-up'),
         ('slow_start', 'slow_start_skipped', 'at the start, and over twice the median (--steps 0: keeps all)'),
         ('setup', 'setup_skipped', 'at the start, with other work than the rest or launched before the capture (--steps 0: keeps all)'),
+        ('capture', 'setup_skipped', 'a CUDA graph is captured there (--steps 0: keeps all)'),
         ('empty', 'empty_steps', 'no launch of GPU work was recorded there'),
         ('overtaken', 'overtaken_steps', 'all the work launched there ran during the step before'),
         ('incomplete', 'incomplete_steps', 'the records of kernels stop before the host finished launching'),
