@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fixtures.capture.cases import Truth
 from traceutil.results.document import is_under
 from validation.checks import Check
-from validation.runs import NEW_KERNELS_TOLERANCE, saving_case
+from validation.runs import NEW_KERNELS_TOLERANCE, answered, predicted_saving, saving_case
 from validation.subject import attribute
 
 CAPTURES = Path(__file__).parents[1] / "tests" / "captures"
@@ -42,11 +42,9 @@ def unprofiled_ms(case: str) -> float:
 def checks(_shared: Path) -> Iterator[Check]:
     for name, fix in FIXES.items():
         run = attribute(CAPTURES / name)
-        # Autocast answers several findings, which cover different kernels.
         family = "precision" if is_under(fix.finding, "precision") else fix.finding
-        answered = [each for each in run.findings if is_under(each.id, family)]
-        predicted = sum(each.points for each in answered) / 100 * unprofiled_ms(name)
+        predicted = predicted_saving(run, family, unprofiled_ms(name))
         case = saving_case(name, predicted, unprofiled_ms(name) - unprofiled_ms(fix.fixed))
-        is_bound = any(each.basis == "at_best" for each in answered)
+        is_bound = any(each.basis == "at_best" for each in answered(run, family))
         title = f"Saving, H100 {name}→{fix.fixed}{' (at best)' * is_bound}"
         yield Check(title, "%", None if is_bound else NEW_KERNELS_TOLERANCE, [case])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from traceutil.results.document import Document, is_under
+from traceutil.results.document import Document, Finding, is_under
 from validation.checks import CannotRunError, Case, Check, percent_off
 from validation.subject import attribute
 
@@ -42,7 +42,7 @@ def _logged(name: str, run: Document, low_ms: float, high_ms: float) -> Check:
 
 def gain_checks(shared: Path) -> Iterator[Check]:
     vit = {stage: _vit(shared, stage) for stage in _VIT}
-    predicted = _step_ms(vit[1]) - _predicted_saving(vit[1], "idle.data_loading")
+    predicted = _step_ms(vit[1]) - predicted_saving(vit[1], "idle.data_loading")
     measured = _step_ms(vit[2])
     case = Case("ViT 1→2", percent_off(predicted, measured), _versus(predicted, measured))
     yield Check("Step after the loader's fix, ViT 1→2", "%", _WAIT_TOLERANCE, [case])
@@ -61,18 +61,20 @@ def gain_checks(shared: Path) -> Iterator[Check]:
 
 
 def _saving(before: Document, after: Document, fix: str) -> Case:
-    return saving_case(fix, _predicted_saving(before, fix), _step_ms(before) - _step_ms(after))
+    return saving_case(fix, predicted_saving(before, fix), _step_ms(before) - _step_ms(after))
 
 
 def saving_case(name: str, predicted: float, measured: float) -> Case:
     return Case(name, percent_off(predicted, measured), _versus(predicted, measured))
 
 
-def _predicted_saving(run: Document, fix: str) -> float:
+def answered(run: Document, fix: str) -> list[Finding]:
     """One change can answer several findings. Those of a family cover different kernels."""
-    step_ms = _step_ms(run)
-    answered = (finding for finding in run.findings if is_under(finding.id, fix))
-    return sum(step_ms - (finding.step_ms_after or step_ms) for finding in answered)
+    return [finding for finding in run.findings if is_under(finding.id, fix)]
+
+
+def predicted_saving(run: Document, fix: str, step_ms: float | None = None) -> float:
+    return sum(each.points for each in answered(run, fix)) / 100 * (step_ms or _step_ms(run))
 
 
 def _versus(predicted: float, measured: float) -> str:
