@@ -1,5 +1,6 @@
 -- Ranks by the waiting that has its root in them, and how the worst differ from their peers.
 -- Needs: job/gpus, job/kernel_excess, job/ledger, job/peers, job/scale, job/stages
+-- Parameters: $stalls
 WITH by_step AS (
     SELECT last_gpu_id, id, sum((own - theirs) * ns) AS step_ns,
         step_ns > max(step_ns) OVER (PARTITION BY last_gpu_id, id) / 10 AS is_late
@@ -11,7 +12,7 @@ WITH by_step AS (
     UNION ALL BY NAME
     -- A stall holds the others up even if they have theirs in other steps.
     SELECT last_gpu_id, id, CASE
-        WHEN id[6:] IN ('data_loading', 'host_code', 'allocator', 'gc', 'checkpoint', 'compile')
+        WHEN list_contains($stalls, id)
             AND bool_and(is_alike) AND sum(step_ns) FILTER (is_late) >= 0.9 * sum(greatest(step_ns, 0))
         THEN count_if(is_late)
     END AS late_steps, sum(step_ns) FILTER (is_late) AS late_ns, if(late_steps IS NULL, sum(step_ns), late_ns) AS ns

@@ -28,6 +28,7 @@ from traceutil.errors import InputError
 from traceutil.flops.model.count import ModelFlops
 from traceutil.replay.graph import Graph
 from traceutil.results import document as doc
+from traceutil.results.hosts import STALLS
 from traceutil.results.timeline import Timeline
 from traceutil.settings.declared import Settings
 
@@ -97,6 +98,7 @@ def analyse_job(
     """Starts from the summary tables if they are there. `notes` are about the inputs as a whole."""
     goals = [*_ESSENTIALS, *_DETAILS * wanted.details, *_REPLAY * wanted.replays, *wanted.files]
     build = plan(con, settings, goals, corrections)
+    build.bind(stalls=list(STALLS))
     is_logged_given = bool(settings.logged_step_ms)
     with build.working_ahead():
         known = completed(build, settings, model)

@@ -1,0 +1,40 @@
+-- How a late GPU's kernels compare with its peers'.
+-- Makes: excess_of_kernels
+-- Needs: job/matmuls, job/peers, lib/grids
+
+-- One row a late GPU: the time in a step that more work explains, and that which it does not.
+CREATE TABLE excess_of_kernels AS
+WITH measured AS (
+    -- Work is FLOPs where they are known, else thread blocks, else calls.
+    SELECT last_gpu_id, kind, sum(own * owned_ns) AS own_ns, sum(theirs * owned_ns) AS their_ns,
+        sum(own * calls) / nullif(sum(theirs * calls), 0) AS call_ratio,
+        coalesce(
+            sum(own * flops) / nullif(sum(theirs * flops), 0),
+            sum(own * blocks) / nullif(sum(theirs * blocks), 0),
+            call_ratio
+        ) AS seen_ratio,
+        coalesce(
+            bool_and(is_matmul AND flops IS NULL) AND is_fixed_grid(sum(blocks) / sum(calls), max(sm_count))
+            AND abs(seen_ratio / call_ratio - 1) < 0.01, false
+        ) AS has_fixed_grid,
+        count(coalesce(flops, blocks)) > 0 AND NOT has_fixed_grid AS is_sized
+    FROM compared_gpu JOIN kernel_work USING (gpu_id)
+    WHERE owner NOT IN ('comm_exposed', 'copy_exposed')
+    -- A library may pick another kernel for another size, so matmuls are compared by kind.
+    GROUP BY last_gpu_id, CASE WHEN flops IS NULL THEN name_id END, kind
+), by_kernel AS (
+    -- Those are taken to grow as the kernels do whose grids show it.
+    SELECT *, coalesce(CASE WHEN has_fixed_grid AND seen_ratio IS NOT NULL THEN
+        sum(their_ns * seen_ratio) FILTER (is_sized AND kind != 'optimizer') OVER of_gpu
+            / nullif(sum(their_ns) FILTER (is_sized AND kind != 'optimizer') OVER of_gpu, 0)
+    END, seen_ratio) AS work_ratio
+    FROM measured
+    WINDOW of_gpu AS (PARTITION BY last_gpu_id)
+)
+SELECT last_gpu_id, is_other_stage,
+    sum(coalesce(their_ns * (work_ratio - 1), own_ns - their_ns)) AS more_ns,
+    -- Between stages, a count of calls does not show that the work is the same.
+    sum(coalesce(own_ns - their_ns * work_ratio, 0)) FILTER (is_sized OR NOT is_other_stage) AS slower_ns,
+    sum(own_ns - their_ns) AS whole_ns
+FROM by_kernel JOIN (SELECT DISTINCT last_gpu_id, is_other_stage FROM late_peer) USING (last_gpu_id)
+GROUP BY ALL;
