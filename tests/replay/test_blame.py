@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 
 import traceutil
+from fixtures import names
 from fixtures.stalls import Stall
 from fixtures.timeline import Group, Message, Tensor, Timeline
 from fixtures.training import training_run
@@ -67,6 +68,35 @@ def test_a_slow_rank_that_changes_with_the_step_is_uneven_data(write):
     assert set(result.stragglers.reason) == {"uneven_data"}
     assert result.findings.id[0] == "straggler.uneven_data"
     assert result.findings.step_ms_after[0] == pytest.approx(12.1, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("gemm_ms", "attention_ms", "excess_ms"),
+    [
+        (10, 9, {"more_work": 5}),
+        (15, 6, {"slower_kernels": 7}),
+        (11, 11, {"more_work": 6, "slower_kernels": 2}),
+    ],
+)
+def test_attention_that_is_slow_beside_sound_gemms_has_more_work(
+    write, gemm_ms, attention_ms, excess_ms
+):
+    """Packed sequences have one grid, whatever their lengths. The peer takes 10 and 4 ms."""
+    timeline, now = Timeline(), [MS, MS]
+    processes = [timeline.process(), timeline.process()]
+    run = partial(run_and_await, processes, now)
+    for step in range(2):
+        starts = list(now)
+        for rank, times_ms in enumerate([(10, 4), (gemm_ms, attention_ms)]):
+            for name, time_ms in zip((h.GEMM, names.ATTENTION), times_ms, strict=True):
+                run(rank, name, now[rank] + time_ms * MS, blocks=1024)
+        end, message = max(now) + 100 * US, Message("all_reduce", Group(0, (0, 1)), 8, 8, step)
+        for rank, process in enumerate(processes):
+            run(rank, h.ALL_REDUCE, end, stream=20, message=message)
+            process.range(f"step {step}", starts[rank], now[rank])
+    worst = traceutil.attribute(write(timeline)).to_dict()["stragglers"][0]
+    assert worst["reason"] == max(excess_ms, key=excess_ms.get)
+    assert worst["excess_ms"] == pytest.approx(excess_ms, abs=0.02)
 
 
 def test_a_gpu_that_is_slow_in_bursts_is_no_uneven_data(write):

@@ -17,18 +17,30 @@ WITH measured AS (
             bool_and(is_matmul AND flops IS NULL) AND is_fixed_grid(sum(blocks) / sum(calls), max(sm_count))
             AND abs(seen_ratio / call_ratio - 1) < 0.01, false
         ) AS has_fixed_grid,
-        count(coalesce(flops, blocks)) > 0 AND NOT has_fixed_grid AS is_sized
+        count(coalesce(flops, blocks)) > 0 AND NOT has_fixed_grid AS is_sized,
+        -- Neither a grid nor a bound shows packed sequences' lengths, or the tokens of each expert.
+        kind = 'attention' AND count(flops) = 0 OR count(caveat) > 0 AS hides_work
     FROM compared_gpu JOIN kernel_work USING (gpu_id)
     WHERE owner NOT IN ('comm_exposed', 'copy_exposed')
     -- A library may pick another kernel for another size, so matmuls are compared by kind.
-    GROUP BY last_gpu_id, CASE WHEN flops IS NULL THEN name_id END, kind
+    GROUP BY last_gpu_id, CASE WHEN flops IS NULL THEN name_id END, kind, caveat IS NULL
 ), by_kernel AS (
     -- Those are taken to grow as the kernels do whose grids show it.
     SELECT *, coalesce(CASE WHEN has_fixed_grid AND seen_ratio IS NOT NULL THEN
         sum(their_ns * seen_ratio) FILTER (is_sized AND kind != 'optimizer') OVER of_gpu
             / nullif(sum(their_ns) FILTER (is_sized AND kind != 'optimizer') OVER of_gpu, 0)
-    END, seen_ratio) AS work_ratio
+    END, seen_ratio) AS shown_ratio
     FROM measured
+    WINDOW of_gpu AS (PARTITION BY last_gpu_id)
+), paced AS (
+    -- A slow GPU slows its plain GEMMs too, so what lags twice as much as they do has more work.
+    SELECT *, kind = 'gemm' AND NOT hides_work AND shown_ratio IS NOT NULL AS is_plain,
+        sum(own_ns) FILTER (is_plain) OVER of_gpu / nullif(sum(their_ns * shown_ratio) FILTER (is_plain) OVER of_gpu, 0) AS pace,
+        if(
+            hides_work AND pace IS NOT NULL AND own_ns > their_ns * shown_ratio * (2 * greatest(pace, 1) - 1),
+            own_ns / nullif(their_ns, 0) / greatest(pace, 1), shown_ratio
+        ) AS work_ratio
+    FROM by_kernel
     WINDOW of_gpu AS (PARTITION BY last_gpu_id)
 )
 SELECT last_gpu_id, is_other_stage,
@@ -36,5 +48,5 @@ SELECT last_gpu_id, is_other_stage,
     -- Between stages, a count of calls does not show that the work is the same.
     sum(coalesce(own_ns - their_ns * work_ratio, 0)) FILTER (is_sized OR NOT is_other_stage) AS slower_ns,
     sum(own_ns - their_ns) AS whole_ns
-FROM by_kernel JOIN (SELECT DISTINCT last_gpu_id, is_other_stage FROM late_peer) USING (last_gpu_id)
+FROM paced JOIN (SELECT DISTINCT last_gpu_id, is_other_stage FROM late_peer) USING (last_gpu_id)
 GROUP BY ALL;

@@ -23,7 +23,8 @@ from traceutil.settings.declared import Settings
 _FIXES = {
     "slower_kernels": "Check that GPU's clocks, temperature and power (nvidia-smi -q -d "
     "PERFORMANCE), and whether another process shares it; replace it if it stays slow.",
-    "more_work": "Even out the work between ranks: tokens in a batch, or tokens for each expert.",
+    "more_work": "Even out the work between ranks: tokens in a batch, the lengths of packed "
+    "sequences, or tokens for each expert.",
     "more_copying": "Check that rank's pinned memory, NUMA placement and PCIe link "
     "(nvidia-smi topo -m).",
 }
