@@ -16,7 +16,7 @@ _UNKNOWN = {
     "other_compute.graph": "The capture holds no kernel of these graphs: record with "
     "--cuda-graph-trace=node.",
     "other_compute": "No rule knows what these kernels do: --kernel-rules can say.",
-    "comm.unsplit": "Transfer cannot be told from waiting without every rank's collectives.",
+    "comm.unsplit": "Transfer cannot be told from waiting {without}.",
     "comm.wait": "No traced rank's own time explains it.",
     "idle.unknown": "The launches or kernels around these gaps were not recorded.",
 }
@@ -65,9 +65,15 @@ def open_losses(
         elif key == "matmul" and points_in(narrow, row.id) > row.points / 2:
             losses.append(OpenLoss(row.id, row.points, False, _FEW_CHANNELS))
         else:
-            message = reasons[key].format(lack=_lack(document))
+            message = reasons[key].format(lack=_lack(document), without=_unmatched(document))
             losses.append(OpenLoss(row.id, row.points, key in _UNKNOWN, message))
     return sorted(losses, key=lambda loss: (not loss.is_unknown, -loss.points))
+
+
+def _unmatched(document: Document) -> str:
+    if document.is_subset or len(document.gpus) == 1:
+        return "without every rank's collectives"
+    return "in collectives that have no match on another rank"
 
 
 def _lack(document: Document) -> str:
@@ -89,7 +95,8 @@ def _beyond_overlap(row: LedgerRow, document: Document) -> list[OpenLoss]:
     elif row.id in ("comm.transfer", "comm.unsplit"):
         others = sum(map(document.points, ("memory_bound", "other_compute")))
         cover, room = "all compute", document.matmul_percent + others
-        place = f" {_UNKNOWN[row.id]}" if row.id in _UNKNOWN else _main_transfer(row, document)
+        unknown = _UNKNOWN.get(row.id, "").format(without=_unmatched(document))
+        place = f" {unknown}" if unknown else _main_transfer(row, document)
     else:
         return []
     if row.points - room <= _LARGE_POINTS:
