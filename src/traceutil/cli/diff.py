@@ -86,9 +86,16 @@ def _percentage(text: str) -> float:
 
 def _report_slowdown(difference: "Difference", allowed: float) -> bool:
     """Says so, and returns True, if the step grew by more than `allowed` percent."""
-    growth = difference.step_ms.percent
-    if difference.verdict == "no_change" or growth <= allowed:
+    if own := difference.despite_profiler:
+        growth, remark = own.percent, " That is without the profiler."
+    else:
+        growth = 0 if difference.verdict == "no_change" else difference.step_ms.percent
+        remark = " That is within noise: capture more steps." * (
+            difference.verdict == "within_noise"
+        )
+    if growth <= allowed:
         return False
-    noise = " That is within noise: capture more steps." * (difference.verdict == "within_noise")
-    typer.echo(f"The step is {growth:.2f}% slower, over the {allowed:g}% allowed.{noise}", err=True)
+    typer.echo(
+        f"The step is {growth:.2f}% slower, over the {allowed:g}% allowed.{remark}", err=True
+    )
     return True

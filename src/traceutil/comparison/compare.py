@@ -18,6 +18,7 @@ from traceutil.results.wording import figure
 
 _ROUNDING_MS = 1e-6
 _SAME_WORK = 0.02
+_LIKE_CHANGES = 0.05  # of a step
 _RECLASSED = 0.01  # of the step
 
 
@@ -50,6 +51,7 @@ def _difference(before: Document, after: Document, notes: Sequence[Notice]) -> r
             after.window.median_step_ms,
         ),
         noise_ms=noise,
+        unprofiled_ms=_unprofiled(before, after, noise),
         mfu=records.MfuChange(
             before.mfu,
             after.mfu,
@@ -78,6 +80,20 @@ def _verdict(delta: float, noise: float | None, rows: list[records.RowChange]) -
     if abs(delta) <= max(noise or 0, _ROUNDING_MS):
         return "within_noise"
     return "slower" if delta > 0 else "faster"
+
+
+def _unprofiled(
+    before: Document, after: Document, noise: float | None
+) -> records.UnprofiledChange | None:
+    codes = {warning.code for warning in (*before.warnings, *after.warnings)}
+    if not (before.logged and after.logged) or "uneven_timing" in codes:
+        return None
+    # A profiler only slows, so a longer logged step holds something else too.
+    old = min(before.logged.step_ms, before.period_ms)
+    new = min(after.logged.step_ms, after.period_ms)
+    gap = abs(math.log(new / old * before.period_ms / after.period_ms))
+    differs = gap > max(_LIKE_CHANGES, (noise or 0) / max(before.period_ms, after.period_ms))
+    return records.UnprofiledChange(old, new, 100 * (new / old - 1), differs)
 
 
 def _side(document: Document) -> records.Side:

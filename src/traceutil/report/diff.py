@@ -72,14 +72,26 @@ def verdict_text(difference: Difference) -> str:
         return "No change"
     if difference.verdict == "within_noise":
         return "Inconclusive: noise could explain the change in step time"
-    ratio = max(step.before / step.after, step.after / step.before)
+    return f"Steps {_pace(step.before, step.after)}"
+
+
+def _pace(before_ms: float, after_ms: float) -> str:
+    ratio, is_slower = max(before_ms / after_ms, after_ms / before_ms), after_ms > before_ms
     if ratio >= 2:
-        return f"Steps are {ratio:.1f}× {difference.verdict}"
-    change = percent(abs(step.percent))
-    return f"Steps take {change} {'longer' if step.delta > 0 else 'less time'}"
+        return f"are {ratio:.1f}× {'slower' if is_slower else 'faster'}"
+    change = percent(100 * abs(after_ms / before_ms - 1))
+    return f"take {change} {'longer' if is_slower else 'less time'}"
 
 
 def headline(difference: Difference) -> str:
+    traced = _traced_headline(difference)
+    if not (own := difference.despite_profiler):
+        return traced
+    pace = _pace(own.before, own.after) if abs(own.percent) >= 1 else "take about as long"
+    return f"Without the profiler, steps {pace}. As traced, {traced[0].lower()}{traced[1:]}"
+
+
+def _traced_headline(difference: Difference) -> str:
     text = verdict_text(difference)
     if difference.verdict in ("faster", "slower") and (causes := main_causes(difference)):
         title = causes[0].title
@@ -133,13 +145,24 @@ def _context(compared: Compared) -> Iterator[str]:
         f"Step: {figure(step.before)} → {figure(step.after)} ms ({signed(step.delta)} ms); "
         f"{noise_text(difference)}."
     )
-    yield from behind_the_noise(compared)
+    yield from other_step_times(compared)
     yield f"MFU: {mfu_change(difference)} ({mfu_note(difference)})."
     if difference.scaling:
         yield scaling_text(difference.scaling)
 
 
-def behind_the_noise(compared: Compared) -> Iterator[str]:
+def other_step_times(compared: Compared) -> Iterator[str]:
+    if own := compared.difference.unprofiled_ms:
+        yield (
+            f"Without the profiler: {figure(own.before)} → {figure(own.after)} ms "
+            f"({own.percent:+z.1f}%)."
+            + " The rest is as traced, so a change in idle time or waiting may be the profiler's."
+            * own.differs
+        )
+    yield from _behind_the_noise(compared)
+
+
+def _behind_the_noise(compared: Compared) -> Iterator[str]:
     """A few slow steps widen the noise, and may hide a change that the medians show."""
     step = compared.difference.step_ms
     before, after = step.before_median, step.after_median

@@ -26,6 +26,13 @@ class StepChange(Record, frozen=True):
     after_median: float | None
 
 
+class UnprofiledChange(Record, frozen=True):
+    before: float
+    after: float
+    percent: float
+    differs: bool
+
+
 class MfuChange(Record, frozen=True):
     before: float | None
     after: float | None
@@ -103,6 +110,7 @@ class Difference(Record, frozen=True, kw_only=True):
     verdict: Verdict
     step_ms: StepChange
     noise_ms: float | None
+    unprofiled_ms: UnprofiledChange | None = None
     mfu: MfuChange
     causes: list[Cause]
     scaling: Scaling | None
@@ -116,6 +124,11 @@ class Difference(Record, frozen=True, kw_only=True):
     warnings: list[Notice]
     before: Side
     after: Side
+
+    @property
+    def despite_profiler(self) -> UnprofiledChange | None:
+        """The change without the profiler, where that is another than the traces show."""
+        return self.unprofiled_ms if self.unprofiled_ms and self.unprofiled_ms.differs else None
 
     def of_code(self, view: str) -> list[CodeChange]:
         if view not in CODE_VIEWS:
