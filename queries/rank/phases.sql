@@ -1,5 +1,5 @@
 -- When the host is in forward, backward or the optimizer.
--- Makes: backward_class, phase_span
+-- Makes: backward_class, closure, phase_span
 -- Needs: rank/classified, rank/host/roles, rank/threads, rank/work_classes, store/schema
 -- Needs: lib/intervals, lib/phases
 
@@ -16,27 +16,29 @@ FROM known_range WHERE role = 'optimizer';
 
 SET VARIABLE optimizer_bits = (SELECT cell_bits(avg(end_ns - start_ns)) FROM optimizer_range);
 
--- One row for each stretch in one phase.
--- Phases belong to the process: a 'backward' range on the main thread covers autograd's launches.
-CREATE TABLE phase_span AS
+-- One row for each of those that runs forward and backward as its closure. Its own work begins after them.
+CREATE TABLE closure AS
 WITH backward AS (
     SELECT process_id, start_ns, end_ns FROM known_range WHERE role = 'backward'
     UNION ALL
     SELECT process_id, launch_ns, call_end_ns
     FROM classified JOIN model_thread USING (process_id, thread)
     WHERE runs_backward OR class_id IN (FROM backward_class)
-), closure AS (
-    SELECT range_id, name_id, own.process_id, max(backward.end_ns) AS backward_end_ns
-    FROM in_cells(optimizer_range, getvariable('optimizer_bits')) own
-    JOIN backward ON backward.process_id = own.process_id
-        AND cell = backward.start_ns >> getvariable('optimizer_bits')
-        AND backward.start_ns > own.start_ns AND backward.end_ns <= own.end_ns
-    GROUP BY ALL
-), phase AS (
+)
+SELECT range_id, name_id, own.process_id, max(backward.end_ns) AS backward_end_ns
+FROM in_cells(optimizer_range, getvariable('optimizer_bits')) own
+JOIN backward ON backward.process_id = own.process_id
+    AND cell = backward.start_ns >> getvariable('optimizer_bits')
+    AND backward.start_ns > own.start_ns AND backward.end_ns <= own.end_ns
+GROUP BY ALL;
+
+-- One row for each stretch in one phase.
+-- Phases belong to the process: a 'backward' range on the main thread covers autograd's launches.
+CREATE TABLE phase_span AS
+WITH phase AS (
     SELECT process_id AS lane, range_id, role, coalesce(backward_end_ns, start_ns) AS start_ns, end_ns, ordinal
     FROM known_range LEFT JOIN closure USING (range_id, name_id, process_id)
     WHERE role IN ('forward', 'backward', 'optimizer')
-        -- An optimizer that runs forward and backward as its closure begins only after them.
         AND (backward_end_ns IS NOT NULL OR (process_id, name_id) NOT IN (SELECT (process_id, name_id) FROM closure))
 )
 SELECT span.lane AS process_id, span.start_ns, span.end_ns, role::step_phase AS phase

@@ -1,13 +1,14 @@
 -- The ranges that make up the host's context.
 -- Makes: context_range
--- Needs: rank/context/backward, rank/context/keys, rank/gaps, rank/steps/markers, rank/threads
--- Needs: store/schema, lib/keys
+-- Needs: rank/context/backward, rank/context/keys, rank/gaps, rank/phases, rank/steps/markers
+-- Needs: rank/threads, store/schema, lib/keys
 
 -- One row for each range and facet: 'module', 'source', 'range', 'node' or 'operator'.
 CREATE TABLE context_range AS
 WITH named AS (
-    SELECT process_id, thread, facet, key, is_path, name_id, start_ns, end_ns, ordinal
+    SELECT process_id, thread, facet, key, is_path, name_id, coalesce(backward_end_ns, start_ns) AS start_ns, end_ns, ordinal
     FROM host_range JOIN context_key USING (name_id)
+    LEFT JOIN (SELECT range_id, backward_end_ns FROM closure) ON range_id = host_range.rowid
     WHERE context_key.kind = host_range.kind::VARCHAR
 ), hook AS (
     SELECT named.*, regexp_extract(text, '^FSDP::(pre|post)_forward \((.+)\)$', ['side', 'path']) AS call
