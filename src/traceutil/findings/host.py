@@ -5,9 +5,9 @@ from statistics import median
 
 from msgspec.structs import replace
 
+from traceutil.findings.copies import are_dali_copies
 from traceutil.findings.evidence import duration, waiting_caused
 from traceutil.findings.host_fixes import fix_for
-from traceutil.findings.memory import are_dali_copies
 from traceutil.findings.places import located
 from traceutil.findings.proposal import Proposal, subtracting
 from traceutil.replay.changes import DropSyncs, Scale, ScaleGaps, ScaleHost

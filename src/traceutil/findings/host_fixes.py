@@ -10,8 +10,6 @@ from traceutil.results.start_up import fix_unless_start_up
 from traceutil.results.wording import figure, per_period
 
 _FIXES = {
-    "idle.host_optimizer": "Keep the optimizer's state on the GPU if memory allows (shard it, or "
-    "use 8-bit states). Otherwise use a fused CPU optimizer, and overlap it with backward.",
     "idle.allocator": "Keep tensor sizes steady, drop any empty_cache() from the loop, and set "
     "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
     "idle.gc": "Call gc.freeze() and gc.disable() after set-up, and collect on all ranks together "
@@ -69,12 +67,15 @@ _SYNC_FIXES = {
 }
 _LOADING = re.compile("(?i)data|load|batch.?gen|(get|next).?batch|fetch|collate|dali|__next__")
 _SIZED_BY_DATA = ("aten::nonzero", "aten::_unique2", "aten::unique_dim", "aten::bincount")
+_TRAINING_ITSELF = re.compile(r"^(Optimizer\.step#|Torch-Compiled Region|CompiledFunction)")
 _COMPILER = re.compile("(?i)compil|dynamo|inductor")
 
 
 def fix_for(row: str, evidence: list[IdleEvidence], document: Document) -> str:
     if row == "idle.data_loading":
-        return _loader_fix(evidence[0].host_activity or "")
+        return _loader_fix(evidence[0].host_activity or "", document)
+    if row == "idle.host_optimizer":
+        return _cpu_optimizer_fix(document)
     if row == "idle.compile":
         return _compile_fix(evidence, document)
     if row == "idle.host_sync":
@@ -83,6 +84,15 @@ def fix_for(row: str, evidence: list[IdleEvidence], document: Document) -> str:
     fitting = (fix for of, sign, fix in _BY_ACTIVITY if of == row and re.search(sign, activity))
     fix = next(fitting, None) or _FIXES.get(row) or _host_fix(row, activity, document)
     return fix_unless_start_up(fix, row, document)
+
+
+def _cpu_optimizer_fix(document: Document) -> str:
+    is_fused = any(str(each.key).startswith("aten::_fused_") for each in document.by_operator)
+    otherwise = "overlap it" if is_fused else "use a fused CPU optimizer, and overlap it"
+    return (
+        "Keep the optimizer's state on the GPU if memory allows (shard it, or use 8-bit states). "
+        f"Otherwise {otherwise} with backward."
+    )
 
 
 def _compile_fix(evidence: list[IdleEvidence], document: Document) -> str:
@@ -110,18 +120,28 @@ def _sync_purpose(evidence: list[IdleEvidence]) -> str:
 
 
 def _host_fix(row: str, activity: str, document: Document) -> str:
-    pageable = (each.kind == "h2d" and is_pageable(each.name) for each in document.kernels)
-    if row == "idle.host_code" and activity in ("aten::copy_", "aten::to") and any(pageable):
-        return "The host stages a copy from pageable memory: set pin_memory=True."
     if row == "idle.host_code":
-        fix = "Move the host's work in these long gaps out of the loop, or to another thread."
-        return fix + _hidden_without_waits(document)
+        return _long_gaps_fix(activity, document)
     if any(gpu.launches_graphs for gpu in document.gpus):
         return "Some work already runs in graphs: capture the rest, or give each kernel more work."
     return (
         "Launch fewer, larger kernels: a larger batch on each GPU, or CUDA graphs "
         "(torch.compile(mode='reduce-overhead'))."
     ) + _reads_in_the_way(document)
+
+
+def _long_gaps_fix(activity: str, document: Document) -> str:
+    pageable = (each.kind == "h2d" and is_pageable(each.name) for each in document.kernels)
+    if activity in ("aten::copy_", "aten::to") and any(pageable):
+        return "The host stages a copy from pageable memory: set pin_memory=True."
+    matmuls = {each.operator for each in document.kernels if each.kind == "gemm"}
+    fix = "Move the host's work in these long gaps out of the loop, or to another thread."
+    if activity in matmuls or _TRAINING_ITSELF.search(activity):
+        fix = (
+            "That is the training itself, so it cannot leave the loop, but CUDA graphs skip it. "
+            "Rule out the profiler, garbage collection and a busy CPU, which stall it too."
+        )
+    return fix + _hidden_without_waits(document)
 
 
 def _hidden_without_waits(document: Document) -> str:
@@ -146,12 +166,14 @@ def _reads_in_the_way(document: Document) -> str:
     return ""
 
 
-def _loader_fix(host_activity: str) -> str:
+def _loader_fix(host_activity: str, document: Document) -> str:
     if host_activity.startswith("[DALI]"):
         stage = "CPU" if host_activity.endswith("CPU") else "mixed or GPU"
         return f"DALI's {stage} stage is the limit: give it more threads, or less work a sample."
     if "SingleProcess" in host_activity:
-        return "The DataLoader has no workers: set num_workers, and pin_memory=True."
+        is_pinned = any("pin_memory" in str(each.key) for each in document.by_operator)
+        pinning = ", and pin_memory=True" * (not is_pinned)
+        return f"The DataLoader has no workers: set num_workers{pinning}."
     if "MultiProcessing" in host_activity:
         return (
             "The loader's workers fall behind: raise num_workers, set persistent_workers=True, "

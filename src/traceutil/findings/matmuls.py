@@ -1,5 +1,6 @@
 """Findings for time lost inside matmuls."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -9,15 +10,20 @@ from msgspec.structs import replace
 from traceutil.findings.evidence import duration, largest, points_in
 from traceutil.findings.places import in_kernels
 from traceutil.findings.proposal import Proposal, shortening
-from traceutil.results.document import OF_SCORES, Document, Finding, Kernel
+from traceutil.results.document import DEPTHWISE, MASK_TENSOR, OF_SCORES, Document, Finding, Kernel
 from traceutil.results.wording import figure, kernel_title
 
 _NOUNS = {"gemm": "GEMMs", "attention": "attention kernels", "conv": "convolutions"}
 # Shares of the peak that well-shaped kernels commonly reach. Gains stop there.
 REACHABLE = {"gemm": 0.6, "attention": 0.35, "conv": 0.4}
+_REACHABLE_BANDWIDTH = 0.7  # likewise, of the memory's
 _NEARLY_ALL = 0.95
 _PADS_CHEAPLY = 256  # from here, a multiple of 64 adds a quarter at most
 _MORE_SAMPLES = "a larger batch on each GPU"
+_WIDEN = (
+    "Make their smallest size larger: with a larger batch if that size is the batch's, or else by "
+    "merging those that share an input."
+)
 SLOW_PRECISIONS = ("fp64", "fp32", "tf32")
 _AUTOCAST_PRECISIONS = ("bf16", "fp16")
 _BYTES = {"fp64": 8, "fp32": 4, "tf32": 4, "bf16": 2, "fp16": 2, "fp8": 1, "int8": 1, "fp4": 0.5}
@@ -36,7 +42,7 @@ def proposals(document: Document) -> Iterator[Proposal]:
     for kernel in kept:
         if kernel.kind not in _NOUNS:
             continue
-        if kernel.precision in SLOW_PRECISIONS and kernel.rows.get("matmul.precision", 0) > 0:
+        if _is_imprecise(kernel):
             imprecise[kernel.kind].append(kernel)
         elif _excess(kernel) > 0 and id(kernel) not in covered and not has_few_channels(kernel):
             is_pooled = f"matmul.efficiency.{kernel.kind}" in by_time
@@ -66,14 +72,25 @@ def at_reachable_rate(kernel: Kernel, kind: str) -> float:
     return points_in([kernel], *EXECUTED) / REACHABLE[kind]
 
 
+def _is_imprecise(kernel: Kernel) -> bool:
+    return kernel.precision in SLOW_PRECISIONS and kernel.rows.get("matmul.precision", 0) > 0
+
+
+def excess_behind_precision(kernels: list[Kernel], row: str) -> float:
+    """The part of an efficiency row that gets no finding, since the precision comes first."""
+    return sum(_excess(each) for each in kernels if row in each.rows and _is_imprecise(each))
+
+
 def _excess(kernel: Kernel) -> float:
     """The part of a kernel's efficiency row that a good kernel would not have."""
     return max(0, points_in([kernel], "matmul.efficiency") - _allowance(kernel))
 
 
 def has_few_channels(kernel: Kernel) -> bool:
-    """As in the first layer on an image. Padding them adds as much work as it gains speed."""
-    return kernel.kind == "conv" and any(_size(each) < 8 for each in kernel.misaligned)
+    """As on an image, or in each group of a depthwise one. Padding adds as much as it gains."""
+    if kernel.kind != "conv":
+        return False
+    return DEPTHWISE in (kernel.shape or "") or any(_size(each) < 8 for each in kernel.misaligned)
 
 
 def _size(named: str) -> int:
@@ -81,7 +98,13 @@ def _size(named: str) -> int:
 
 
 def _allowance(kernel: Kernel) -> float:
-    return max(0, at_reachable_rate(kernel, kernel.kind) - points_in([kernel], *_UNAVOIDABLE))
+    unavoidable = points_in([kernel], *_UNAVOIDABLE)
+    moving = unavoidable / _REACHABLE_BANDWIDTH if _is_thin(kernel) else 0
+    return max(0, max(at_reachable_rate(kernel, kernel.kind), moving) - unavoidable)
+
+
+def _is_thin(kernel: Kernel) -> bool:
+    return kernel.rows.get("matmul.bandwidth", 0) > 0
 
 
 def _covered_tails(kernels: list[Kernel]) -> set[int]:
@@ -195,15 +218,18 @@ def _efficiency(kind: str | None, kernels: list[Kernel], document: Document) -> 
         dict.fromkeys(f"{pick(REACHABLE[each] for each in kinds):.0%}" for pick in (min, max))
     )
     fix = _efficiency_fix(worst, document)
+    points = sum(map(_inefficiency, kernels))
+    thin = sum(map(_inefficiency, filter(_is_thin, kernels)))
     return Finding(
         id=f"efficiency.{kind or 'matmul'}",
         title=f"Some {_NOUNS[kind]} are far below peak" if kind else "Matmuls are far below peak",
         rows=[f"matmul.efficiency.{each}" for each in kinds],
-        points=sum(map(_inefficiency, kernels)),
+        points=points,
         evidence=f"Together they reach {rate}% of peak. The largest is {kernel_title(worst)}.",
         fix=fix,
         # A larger batch makes the step itself longer.
         assumption=f"at {reachable} of peak"
+        + f", or {_REACHABLE_BANDWIDTH:.0%} of the memory's rate" * (thin > points / 4)
         + ", for as many samples as now" * (_MORE_SAMPLES in fix),
     )
 
@@ -223,10 +249,17 @@ def _efficiency_fix(worst: Kernel, document: Document) -> str:
         return "Like an optimizer's, it is none of the model's FLOPs: stack more matrices a call."
     if (worst.wave_percent or 100) < 70:
         return f"Its tiles fill {worst.wave_percent:.0f}% of the SMs: use {_MORE_SAMPLES}."
+    if worst.kind == "conv" and _is_thin(worst):
+        return "If sizes are steady, set torch.backends.cudnn.benchmark=True."
     if worst.kind == "conv":
         return f"Use {_MORE_SAMPLES} and, if sizes are steady, torch.backends.cudnn.benchmark=True."
     if worst.kind == "attention" and worst.precision in SLOW_PRECISIONS:
         return "Run attention in bf16 or fp16: the flash kernels take no fp32."
+    if worst.kind == "attention" and MASK_TENSOR in (worst.shape or ""):
+        return (
+            "Its mask is a tensor, so it skips no scores. If that mask is only causal, pass "
+            "is_causal=True in its place; if it is padding, pack the sequences."
+        )
     if worst.kind == "attention":
         is_hopper_or_later = (document.hardware.gpu or "").lstrip("G")[:1] in ("H", "B")
         if is_hopper_or_later and ("flash_" in worst.name[:40] or "fmha_cutlass" in worst.name):
@@ -236,10 +269,14 @@ def _efficiency_fix(worst: Kernel, document: Document) -> str:
     if worst.shape is None:
         return "Record shapes, and `traceutil kernels` shows which sizes are slow, and why."
     if worst.kind == "attention":
+        head = re.search(r" d(\d+)", worst.shape)
+        wider = " and heads of 128" * bool(head and int(head[1]) < 128)
         return (
-            "Try another attention kernel. All do better with long sequences and heads of 128, but "
-            "that changes the model."
+            f"Try another attention kernel. All do better with long sequences{wider}, but that "
+            "changes the model."
         )
+    if _is_thin(worst):
+        return _WIDEN
     return f"Give each GEMM more work: {_MORE_SAMPLES}, or merged projections."
 
 
@@ -249,7 +286,8 @@ def _moving(kernel: Kernel) -> float:
 
 
 def _bandwidth(among: list[Kernel], document: Document) -> Iterator[Proposal]:
-    if not (kernels := [k for k in among if k.rows.get("matmul.bandwidth")]):
+    # A convolution's channels, like attention's sizes, are the model's, and no batch changes them.
+    if not (kernels := [k for k in among if k.kind == "gemm" and _is_thin(k)]):
         return
     points = sum(map(_moving, kernels))
     finding = Finding(
@@ -259,7 +297,7 @@ def _bandwidth(among: list[Kernel], document: Document) -> Iterator[Proposal]:
         points=points / 2,
         evidence=f"Moving their operands adds {duration(points, document)}, "
         f"led by {largest(kernels, 'matmul.bandwidth')}.",
-        fix="Make their smallest size larger, by batching or merging them.",
+        fix=_WIDEN,
         assumption="if that halves",
     )
     yield shortening(in_kernels(finding, kernels), kernels, lambda kernel: _moving(kernel) / 2)

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from traceutil.findings.copies import LINK_ROWS
 from traceutil.findings.evidence import points_in
-from traceutil.findings.matmuls import has_few_channels
-from traceutil.findings.memory import LINK_ROWS
+from traceutil.findings.matmuls import excess_behind_precision, has_few_channels
 from traceutil.findings.places import sites_of
 from traceutil.results.document import Document, Finding, LedgerRow, OpenLoss, Where, is_under
 from traceutil.results.wording import figure, per_period, place_title
@@ -26,6 +26,7 @@ _KNOWN = {
     "matmul.recompute": "Fused attention always recomputes its scores.",
     "matmul.extra_flops": "Work that the model's count leaves out, such as masked scores, padding "
     "or a second model.",
+    "matmul.bandwidth": "The memory limits these shapes, and their sizes are the model's.",
     "matmul": "These kernels already run about as fast as good ones do.",
     "memory_bound.optimizer": "It has fused or custom kernels already. A larger batch spreads "
     "its cost.",
@@ -35,7 +36,8 @@ _KNOWN = {
     "idle.profiler": "It goes when the profiler does.",
     "idle": "No common fix applies: --by idle has the details.",
 }
-_FEW_CHANNELS = "Most is in a layer with under 8 channels, for which no fix is known."
+_FEW_CHANNELS = "Most is in layers with under 8 channels a group, for which no fix is known."
+_PRECISION_FIRST = "Most is in kernels of a slow precision: change that first, and look again."
 _NO_GAIN = "A fix gains under 1% for now, as something else then limits the step."
 _PROFILERS = "In the run without the profiler, a fix gains under 1%."
 
@@ -64,6 +66,8 @@ def open_losses(
             )
         elif key == "matmul" and points_in(narrow, row.id) > row.points / 2:
             losses.append(OpenLoss(row.id, row.points, False, _FEW_CHANNELS))
+        elif key == "matmul" and excess_behind_precision(document.kernels, row.id) > row.points / 2:
+            losses.append(OpenLoss(row.id, row.points, False, _PRECISION_FIRST))
         else:
             message = reasons[key].format(lack=_lack(document), without=_unmatched(document))
             losses.append(OpenLoss(row.id, row.points, key in _UNKNOWN, message))

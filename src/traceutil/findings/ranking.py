@@ -6,7 +6,17 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from traceutil.findings import attention, communication, host, imbalance, matmuls, memory, recompute
+from traceutil.findings import (
+    attention,
+    communication,
+    copies,
+    host,
+    imbalance,
+    matmuls,
+    memory,
+    recompute,
+    slow_memory,
+)
 from traceutil.findings.open_losses import open_losses
 from traceutil.findings.proposal import Proposal, subtracting
 from traceutil.replay.changes import Change, Subtract
@@ -34,7 +44,7 @@ class Advice:
 
 def advise(document: Document, settings: Settings, predictor: Predictor) -> Advice:
     unprofiled = predictor.unprofiled
-    link_points = memory.link_points(document, unprofiled.stalls_left if unprofiled else 1)
+    link_points = copies.link_points(document, unprofiled.stalls_left if unprofiled else 1)
     predictor = predictor.held_to(link_points / 100 * document.period_ms)
     proposals = [
         _replayable(each, document, predictor)
@@ -45,7 +55,9 @@ def advise(document: Document, settings: Settings, predictor: Predictor) -> Advi
             *matmuls.proposals(document),
             *recompute.proposals(document),
             *attention.proposals(document),
+            *slow_memory.proposals(document),
             *memory.proposals(document),
+            *copies.proposals(document),
         )
         if each.finding.points >= _NEGLIGIBLE_POINTS or each.may_be_next
     ]
@@ -198,7 +210,7 @@ def _with_gain(
 ) -> Finding:
     evidence = proposal.finding.evidence
     if unprofiled := predictor.unprofiled:
-        changed = ("idle", "comm", *memory.LINK_ROWS * (unprofiled.stalls_left < 1))
+        changed = ("idle", "comm", *copies.LINK_ROWS * (unprofiled.stalls_left < 1))
         if any(row.startswith(changed) for row in proposal.finding.rows):
             evidence = f"As traced, {evidence[0].lower()}{evidence[1:]}"
     assumption = proposal.finding.assumption

@@ -32,6 +32,12 @@ def _repeating_places(kernel: Kernel) -> list[Place]:
     return [replace(place, points=place.points * share) for place in kernel.places]
 
 
+def _selection(matmuls: list[Kernel]) -> str:
+    if all(kernel.kind == "attention" for kernel in matmuls):
+        return "save attention's output as you do the GEMMs'"
+    return "only their cheap operators"
+
+
 def proposals(document: Document) -> Iterator[Proposal]:
     kernels = list(filter(_repeating, document.kernels))
     if not (matmuls := [kernel for kernel in kernels if kernel.rows.get("matmul.recompute")]):
@@ -47,7 +53,7 @@ def proposals(document: Document) -> Iterator[Proposal]:
         f"led by {largest(matmuls, 'matmul.recompute')}."
         + others
         * (in_matmuls < _NEARLY_ALL * points),
-        fix="If memory allows, checkpoint fewer layers, or only their cheap operators.",
+        fix=f"If memory allows, checkpoint fewer layers, or {_selection(matmuls)}.",
         assumption="with no checkpointing",
     )
     finding = located(finding, list(map(_repeating_places, kernels)), points)

@@ -227,7 +227,7 @@ def _low_precision(document: Document) -> Iterator[str]:
     credit = -sum(min(0, kernel.rows.get("matmul.precision", 0)) for kernel in document.kernels)
     if credit >= 0.1:
         casts = document.points("memory_bound.quantisation")
-        cost = f"cost {casts:.1f}" if casts >= 0.05 else "are fused into other kernels, or unknown"
+        cost = f"cost {casts:.1f}" if casts >= 0.05 else "cannot be told from the other kernels"
         yield (
             f"Matmuls in a faster precision than {document.hardware.precision} gain {credit:.1f} "
             f"points. Their casts {cost}."

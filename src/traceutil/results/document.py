@@ -17,6 +17,9 @@ _LEAST_UNSEEN_POINTS = 2
 TAIL_KEY = "(smaller ones)"
 ON_SCORES = "attention"  # the context of kernels that pass over unfused attention's scores
 OF_SCORES = "attention_product"  # and of its GEMMs
+# Words in a kernel's shape.
+DEPTHWISE = "depthwise"
+MASK_TENSOR = "masked"
 
 
 class Record(Struct, frozen=True):

@@ -42,6 +42,14 @@ def _typed_mask(arguments: Arguments) -> Mask | None:
     return None
 
 
+def _with_tensor_at(position: int, read_mask: _MaskReader) -> _MaskReader:
+    def read(arguments: Arguments) -> Mask | None:
+        mask = read_mask(arguments)
+        return mask and mask._replace(has_tensor=position in arguments.tensors)
+
+    return read
+
+
 def _sdpa(call: Call, backward: bool, read_mask: _MaskReader) -> Cost:
     query, key, value = (call.arguments.tensor(backward + i, 4) for i in range(3))
     mask = read_mask(call.arguments) or unrecorded_mask(call.causal)
@@ -81,7 +89,8 @@ def _efficient(call: Call, backward: bool) -> Cost:
     """It takes packed sequences as a batch of one."""
     arguments, offsets_at = call.arguments, 6 if backward else 4
     if offsets_at not in arguments.tensors:
-        return _kernel(call, backward, _typed_mask, () if backward else (12,))
+        read_mask = _with_tensor_at(4 if backward else 3, _typed_mask)
+        return _kernel(call, backward, read_mask, () if backward else (12,))
     rows = [arguments.tensor(backward + i, 4) for i in range(3)]
     require(all(row.dims[0] == 1 for row in rows) and (backward or 12 not in arguments.tensors))
     operands = [Tensor(row.dims[1:], row.dtype) for row in rows]
@@ -94,7 +103,7 @@ def _cudnn(call: Call, backward: bool) -> Cost:
     arguments, offsets_at = call.arguments, 9 if backward else 4
     read_mask = partial(_flag_mask, nth=0 if backward else 1)
     if offsets_at not in arguments.tensors:
-        return _sdpa(call, backward, read_mask)
+        return _sdpa(call, backward, _with_tensor_at(8 if backward else 3, read_mask))
     operands = [arguments.tensor(backward + i, 3) for i in range(3)]
     mask = read_mask(arguments) or unrecorded_mask(call.causal)
     return _packed(call, arguments, operands, mask, backward, offsets_at)
@@ -120,11 +129,14 @@ def _function_rules(name: str) -> dict[str, OperatorRule]:
 
 
 def _sdpa_rules(
-    backend: str, forward_flag: int = 0, from_end: bool = False
+    backend: str, forward_flag: int = 0, from_end: bool = False, bias_at: int | None = None
 ) -> dict[str, OperatorRule]:
+    """`bias_at` is for backward. Forward takes any bias after the values."""
     name = f"aten::_scaled_dot_product_{backend}"
-    mask = partial(_flag_mask, from_end=from_end)
-    forward_mask = partial(mask, nth=forward_flag)
+    mask: _MaskReader = partial(_flag_mask, from_end=from_end)
+    forward_mask: _MaskReader = partial(_flag_mask, from_end=from_end, nth=forward_flag)
+    if bias_at:
+        mask, forward_mask = _with_tensor_at(bias_at, mask), _with_tensor_at(3, forward_mask)
     return {
         name: OperatorRule(partial(_sdpa, backward=False, read_mask=forward_mask)),
         f"{name}_backward": OperatorRule(partial(_sdpa, backward=True, read_mask=mask)),
@@ -145,8 +157,8 @@ _FLASH_3_LENGTHS = (3, 7, 8, 10, 11, 14)
 RULES = {
     **_sdpa_rules("flash_attention", from_end=True),
     **_sdpa_rules("flash_attention_for_cpu"),
-    **_sdpa_rules("efficient_attention", forward_flag=1),
-    **_sdpa_rules("cudnn_attention", forward_flag=1),
+    **_sdpa_rules("efficient_attention", forward_flag=1, bias_at=4),
+    **_sdpa_rules("cudnn_attention", forward_flag=1, bias_at=8),
     **_sdpa_rules("fused_attention_overrideable"),
     "aten::_flash_attention_forward": _forward(partial(_window_mask, offset=3), (3, 13)),
     "aten::_flash_attention_backward": _backward(partial(_window_mask, offset=4), (6,)),

@@ -14,6 +14,7 @@ from traceutil.flops.operators.cost import (
     total_bytes,
     total_elements,
 )
+from traceutil.results.document import DEPTHWISE
 
 _RANKS = (3, 4, 5)
 
@@ -87,6 +88,7 @@ def _passes(layer: LayerTensors, transposed: bool | None, passes: list[str]) -> 
         f"b{data.dims[0]} c{data.dims[1]}→{result.dims[1]}",
         f"{_by(data.dims[2:])}→{_by(result.dims[2:])} k{_by(weight.dims[2:])}",
         *(["transposed"] if transposed else []),
+        *([DEPTHWISE] if weight.dims[1] == 1 < data.dims[1] and not transposed else []),
         "+".join(passes),
     ]
     # Every pass reads two of the three tensors and writes the third, or its gradient.

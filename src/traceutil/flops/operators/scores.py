@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from traceutil.flops.operators.arguments import Tensor, require
 from traceutil.flops.operators.cost import Cost, precision_of, total_bytes, total_elements
+from traceutil.results.document import MASK_TENSOR
 
 
 class Mask(NamedTuple):
@@ -14,6 +15,7 @@ class Mask(NamedTuple):
     right: int | None = None  # and after it
     from_end: bool = True  # the last query lines up with the last key, not the first with the first
     caveat: str | None = None
+    has_tensor: bool = False  # a further mask or bias, which skips nothing
 
     def scores(self, queries: int, keys: int) -> float:
         """The band's area, so that a causal mask leaves exactly half of a square."""
@@ -66,6 +68,7 @@ def attention(
         f"d{_pair(key_size, value_size)}",
         scores.label,
         "causal" if mask.causal else "",
+        MASK_TENSOR if mask.has_tensor and not mask.causal else "",
         "" if mask.left is None else f"window {mask.left}",
         "bwd" if backward else "",
     ]

@@ -1,0 +1,51 @@
+"""A fix that takes a share off the time of each kernel or copy that it applies to."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from traceutil.findings.evidence import time_in_calls
+from traceutil.findings.places import in_kernels
+from traceutil.findings.proposal import Proposal, shortening
+from traceutil.results.document import Document, Finding, Kernel
+from traceutil.results.start_up import fix_unless_start_up
+from traceutil.results.wording import figure
+
+
+@dataclass(frozen=True)
+class Remedy:
+    id: str
+    title: str
+    fix: str
+    saves: float = 0.5  # of the kernels' time
+
+    @property
+    def assumption(self) -> str:
+        return f"if {self.saves:.0%} of that goes"
+
+    def proposal(self, kernels: list[Kernel], document: Document, assumption: str = "") -> Proposal:
+        main = max(kernels, key=lambda kernel: kernel.points)
+        rate = f", at {figure(main.gbs)} GB/s" if main.owner == "copy_exposed" and main.gbs else ""
+        finding = Finding(
+            id=self.id,
+            title=self.title,
+            rows=sorted({row for kernel in kernels for row in kernel.rows}),
+            points=sum(kernel.points for kernel in kernels) * self.saves,
+            evidence=f"That takes {time_in_calls(kernels, document)}{rate}.",
+            fix=fix_unless_start_up(self.fix, self.id, document),
+            assumption=assumption or self.assumption,
+        )
+        return shortening(in_kernels(finding, kernels), kernels, self._saved, hides=self.saves == 1)
+
+    def _saved(self, kernel: Kernel) -> float:
+        return self.saves * kernel.points
+
+
+def by_remedy(
+    kernels: Iterable[Kernel], remedy_for: Callable[[Kernel], Remedy | None]
+) -> dict[Remedy, list[Kernel]]:
+    groups: defaultdict[Remedy, list[Kernel]] = defaultdict(list)
+    for kernel in kernels:
+        if remedy := remedy_for(kernel):
+            groups[remedy].append(kernel)
+    return groups

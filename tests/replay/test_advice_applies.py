@@ -1,0 +1,174 @@
+"""Advice that the run could follow, and does not follow already. Names are from H100 captures."""
+
+from dataclasses import replace
+
+import pytest
+
+import traceutil
+from fixtures.timeline import Tensor, Timeline
+from tests.analysis import helpers as h
+from tests.analysis.helpers import MS, US
+from tests.flops.operator_store import T, counted, op
+from tests.replay.test_advice_fits import findings_of
+
+CONV = "sm90_xmma_fprop_implicit_gemm_bf16bf16_bf16f32"
+FUSED_ADAM = "void at::native::multi_tensor_apply_kernel<FusedAdamMathFunctor<float>>()"
+ATTENTION = "cudnn_generated_fort_native_sdpa_sm90_flash_fprop_wgmma_f16"
+COMPILED = "triton_poi_fused_gelu_5"
+
+
+class Run:
+    """Kernels in turn, each launched in time from inside its operator."""
+
+    def __init__(self):
+        self.timeline = Timeline()
+        self.process = self.timeline.process()
+        self.now = MS
+
+    def launch(self, kernel, operator, ms=2, args=(), around=None, range_name=None):
+        start, self.now = self.now, self.now + round(ms * MS)
+        if range_name:
+            self.process.range(range_name, start - 15 * US, start + 3 * US)
+        if around:
+            self.process.operator(around, start - 12 * US, start + 2 * US)
+        self.process.operator(operator, start - 9 * US, start + US, args=args)
+        h.prompt(self.process, kernel, start, self.now)
+        return self
+
+
+@pytest.fixture
+def found(write):
+    return lambda run: findings_of(write(run.timeline, "torch"))
+
+
+def convolution(weight, groups, ms):
+    tensors = Tensor((128, 64, 56, 56)), Tensor(weight)
+    settings = "[0, 0]", "[1, 1]", "[1, 1]", str(groups), "False", "False", "True"
+    return Run().launch(CONV, "aten::cudnn_convolution", ms, (*tensors, *settings))
+
+
+def test_a_thin_convolution_is_promised_no_more_than_the_memory_gives(found):
+    moving_ms = 2 * (128 * 56 * 56 * (64 + 256) + 64 * 256) / 3350e6
+    findings = found(convolution((256, 64, 1, 1), 1, ms=1))
+    assert findings.keys() == {"efficiency.conv"}
+    assert findings["efficiency.conv"]["step_ms_after"] == pytest.approx(moving_ms / 0.7, rel=0.02)
+    assert "batch" not in findings["efficiency.conv"]["fix"]
+
+
+def test_a_depthwise_convolution_is_promised_nothing(write):
+    result = traceutil.attribute(write(convolution((64, 1, 7, 7), 64, ms=1).timeline, "torch"))
+    assert result.findings.empty
+    assert "under 8 channels a group" in result.render("markdown")
+
+
+def test_slow_gemms_in_a_slow_precision_are_not_called_good(write):
+    operands = Tensor((1024, 1024), "fp32"), Tensor((1024, 1024), "fp32")
+    run = Run().launch("sm90_xmma_gemm_f32f32_tf32f32_f32_tn_n", "aten::mm", args=operands)
+    assert "change that first" in traceutil.attribute(write(run.timeline, "torch")).render(
+        "markdown"
+    )
+
+
+@pytest.mark.parametrize(("second", "is_said"), [("Muon", True), ("AdamW", False)])
+def test_a_second_optimizer_is_not_fused_by_the_first(found, second, is_said):
+    run = Run().launch(FUSED_ADAM, "aten::_fused_adamw_", range_name="Optimizer.step#AdamW.step")
+    run.launch(h.ADD, "aten::add", range_name=f"Optimizer.step#{second}.step")
+    assert ("fused Muon" in found(run).get("memory_bound.optimizer", {"fix": ""})["fix"]) == is_said
+
+
+@pytest.mark.parametrize(("node", "can_compile"), [("Backward", True), ("BackwardBackward", False)])
+def test_a_double_backward_cannot_be_compiled(found, node, can_compile):
+    run = Run().launch(h.ADD, "aten::mul").launch(h.ADD, "aten::mul", around=f"Tanh{node}0")
+    fix = found(run)["memory_bound.unfused"]["fix"]
+    assert (fix == "Fuse them with torch.compile.") == can_compile
+
+
+def test_accumulating_gradients_is_no_graph_break(found):
+    node = "autograd::engine::evaluate_function: torch::autograd::AccumulateGrad"
+    run = Run().launch(COMPILED, COMPILED).launch(h.ADD, "aten::add_", around=node)
+    assert found(run).keys() == {"memory_bound.accumulation"}
+
+
+def test_embedding_bags_are_not_left_to_the_compiler(found):
+    kernel = "void at::native::EmbeddingBag_updateOutputKernel_sum_mean<float, long>()"
+    findings = found(Run().launch(kernel, "aten::_embedding_bag"))
+    assert findings.keys() == {"memory_bound.embedding"}
+
+
+@pytest.mark.parametrize(
+    ("size", "has_mask", "advice"),
+    [(128, True, "is_causal=True"), (64, False, "heads of 128"), (128, False, "sequences, but")],
+)
+def test_slow_attention_is_advised_by_its_mask_and_heads(found, size, has_mask, advice):
+    operands = [Tensor((16, 16, 512, size))] * 3
+    mask = Tensor((16, 1, 512, 512)) if has_mask else ""
+    args = (*operands, mask, "", "", "512", "512", "True", "0.", "False", "False")
+    run = Run().launch(ATTENTION, "aten::_cudnn_attention_forward", args=args)
+    assert advice in found(run)["efficiency.attention"]["fix"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("_cudnn_attention_forward", "_cudnn_attention_backward"),
+        *("_efficient_attention_forward", "_efficient_attention_backward"),
+        *(
+            f"_scaled_dot_product_{back_end}_attention{side}"
+            for back_end in ("cudnn", "efficient")
+            for side in ("", "_backward")
+        ),
+    ],
+)
+@pytest.mark.parametrize("has_mask", [True, False])
+def test_a_mask_is_found_where_the_schema_has_it(torch, name, has_mask):
+    def value(argument):
+        if argument.name in ("attn_bias", "bias"):
+            return T(2, 1, 8, 8) if has_mask else None
+        if argument.name in ("grad_out", "grad_out_", "query", "key", "value", "out"):
+            return T(2, 8, 8, 8)
+        return {"bool": False, "int": 0}.get(str(argument.type))
+
+    arguments = getattr(torch.ops.aten, name).default._schema.arguments
+    [row] = counted(op(f"aten::{name}", *map(value, arguments)))
+    assert ("masked" in row.description) == has_mask
+
+
+def test_an_optimizer_is_not_the_place_of_its_closures_work(write):
+    run = Run().launch(h.GEMM, "aten::mm", 3).launch(h.ADD, "aten::mul", 4, around="MulBackward0")
+    run.launch(FUSED_ADAM, "aten::_fused_adamw_", 1)
+    run.process.range("Optimizer.step#AdamW.step", MS - 20 * US, run.now)
+    result = traceutil.attribute(write(run.timeline, "torch"))
+    assert result.by("range").ms["Optimizer.step#AdamW.step"] == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("around", "operator", "row", "said", "unsaid"),
+    [
+        (None, "CompiledFunctionBackward", "host_code", "training itself", "out of the loop"),
+        ("Optimizer.step#AdamW.step", "aten::_fused_adamw_", "host_optimizer", "overlap", "fused"),
+        ("Optimizer.step#AdamW.step", "aten::addcdiv_", "host_optimizer", "fused", None),
+        ("_SingleProcessDataLoaderIter", "aten::pin_memory", "data_loading", "workers", "pin_"),
+        ("_SingleProcessDataLoaderIter", "aten::stack", "data_loading", "pin_memory", None),
+    ],
+)
+def test_a_stall_is_not_told_to_do_what_it_does(write, around, operator, row, said, unsaid):
+    timeline, process = h.gap_of_8_ms()
+    if around:
+        name = f"enumerate(DataLoader)#{around}.__next__" if row == "data_loading" else around
+        process.range(name, 2 * MS, 10 * MS - 10 * US)
+    process.operator(operator, 2 * MS + US, 10 * MS - 11 * US)
+    fix = findings_of(write(timeline, "torch"))[f"idle.{row}"]["fix"]
+    assert said in fix
+    assert not (unsaid and unsaid in fix)
+
+
+@pytest.mark.parametrize("repeats_gemms", [False, True])
+def test_selective_checkpointing_is_not_advised_again(found, repeats_gemms):
+    heads = *[Tensor((16, 16, 512, 64))] * 3, "", "", "", "512", "512", "True", "0.", "True"
+    run = Run().launch(ATTENTION, "aten::_cudnn_attention_forward", args=heads)
+    if repeats_gemms:
+        run.launch(h.GEMM, "aten::mm", args=[Tensor((4096, 4096))] * 2)
+    # Inside a backward node, only what is recomputed has a sequence number.
+    run.process.ranges = [replace(each, sequence=7) for each in run.process.ranges]
+    run.process.operator("MulBackward0", MS - 20 * US, run.now, sequence=0)
+    assert ("attention's output" in found(run)["matmul.recompute"]["fix"]) != repeats_gemms
