@@ -19,9 +19,9 @@ SET VARIABLE optimizer_bits = (SELECT cell_bits(avg(end_ns - start_ns)) FROM opt
 -- One row for each of those that runs forward and backward as its closure. Its own work begins after them.
 CREATE TABLE closure AS
 WITH backward AS (
-    SELECT process_id, start_ns, end_ns FROM known_range WHERE role = 'backward'
+    SELECT process_id, start_ns, end_ns, NULL AS known_by_thread FROM known_range WHERE role = 'backward'
     UNION ALL
-    SELECT process_id, launch_ns, call_end_ns
+    SELECT process_id, launch_ns, call_end_ns, CASE WHEN class_id NOT IN (FROM backward_class) THEN thread END
     FROM classified JOIN model_thread USING (process_id, thread)
     WHERE runs_backward OR class_id IN (FROM backward_class)
 )
@@ -30,6 +30,8 @@ FROM in_cells(optimizer_range, getvariable('optimizer_bits')) own
 JOIN backward ON backward.process_id = own.process_id
     AND cell = backward.start_ns >> getvariable('optimizer_bits')
     AND backward.start_ns > own.start_ns AND backward.end_ns <= own.end_ns
+-- An optimizer inside backward launches from autograd's thread itself.
+WHERE known_by_thread IS DISTINCT FROM own.thread
 GROUP BY ALL;
 
 -- One row for each stretch in one phase.

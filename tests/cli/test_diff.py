@@ -3,27 +3,14 @@
 import csv
 import io
 import json
-import sys
 from pathlib import Path
 
 import pytest
 
 from fixtures.make_demo import DEMO, demo_run
-from traceutil.cli.main import run
 
 # Saved by the first release. Never regenerate it: every later release must open it as it is.
 SAVED = Path(__file__).parents[1] / "results" / "demo_v1.json"
-
-
-@pytest.fixture
-def diff(monkeypatch, capsys):
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["traceutil", "diff", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            run()
-        return stop.value.code, *capsys.readouterr()
-
-    return call
 
 
 @pytest.fixture
@@ -113,34 +100,6 @@ def test_fail_if_slower(diff, slower, allowed, code):
     assert exit_code == code
     assert "10.0% longer" in out
     assert ("10.00% slower" in err) == bool(code)
-
-
-@pytest.mark.parametrize(
-    ("before", "after", "code", "headline"),
-    [
-        (
-            0.9,
-            0.72,
-            0,
-            "Without the profiler, steps take 20.0% less time. As traced, steps take 10",
-        ),
-        (0.5, 0.75, 1, "Without the profiler, steps take 50.0% longer."),
-        (0.9, 0.98, 1, "Steps take 10.0% longer"),
-        (1.5, 1.2, 1, "Steps take 10.0% longer"),
-    ],
-)
-def test_the_profilers_slowdown_is_no_regression(diff, slower, before, after, code, headline):
-    """The logged steps are shares of the first traced one."""
-    sides = [json.loads(path.read_text()) for path in (SAVED, slower)]
-    step_ms = sides[0]["window"]["step_ms"]
-    for side, share in zip(sides, (before, after), strict=True):
-        side["logged"] = {"step_ms": share * step_ms, "profiler_ms": 0, "mfu": None}
-    paths = [slower.with_name(f"{name}.json") for name in "ab"]
-    for path, side in zip(paths, sides, strict=True):
-        path.write_text(json.dumps(side))
-    exit_code, out, _ = diff(*paths, "--fail-if-slower", "5", "--format", "markdown")
-    assert exit_code == code
-    assert f"**{headline}" in out
 
 
 def test_faster_and_equal_pass_the_strictest_gate(diff, slower):

@@ -58,7 +58,7 @@ def test_a_thin_convolution_is_promised_no_more_than_the_memory_gives(found):
 def test_a_depthwise_convolution_is_promised_nothing(write):
     result = traceutil.attribute(write(convolution((64, 1, 7, 7), 64, ms=1).timeline, "torch"))
     assert result.findings.empty
-    assert "under 8 channels a group" in result.render("markdown")
+    assert "depthwise or have under 8 channels" in result.render("markdown")
 
 
 def test_slow_gemms_in_a_slow_precision_are_not_called_good(write):
@@ -69,24 +69,33 @@ def test_slow_gemms_in_a_slow_precision_are_not_called_good(write):
     )
 
 
-@pytest.mark.parametrize(("second", "is_said"), [("Muon", True), ("AdamW", False)])
-def test_a_second_optimizer_is_not_fused_by_the_first(found, second, is_said):
+@pytest.mark.parametrize(
+    ("second", "ms", "is_said"), [("Muon", 3, True), ("AdamW", 3, False), ("Wrapper", 1, False)]
+)
+def test_a_second_optimizer_is_not_fused_by_the_first(found, second, ms, is_said):
     run = Run().launch(FUSED_ADAM, "aten::_fused_adamw_", range_name="Optimizer.step#AdamW.step")
-    run.launch(h.ADD, "aten::add", range_name=f"Optimizer.step#{second}.step")
-    assert ("fused Muon" in found(run).get("memory_bound.optimizer", {"fix": ""})["fix"]) == is_said
+    run.launch(h.ADD, "aten::add", ms, range_name=f"Optimizer.step#{second}.step")
+    assert ("memory_bound.optimizer" in found(run)) == is_said
 
 
-@pytest.mark.parametrize(("node", "can_compile"), [("Backward", True), ("BackwardBackward", False)])
+@pytest.mark.parametrize(
+    ("node", "can_compile"),
+    [
+        ("TanhBackward0", True),
+        ("TanhBackwardBackward0", False),
+        ("_AllReduceBackwardBackward", True),
+    ],
+)
 def test_a_double_backward_cannot_be_compiled(found, node, can_compile):
-    run = Run().launch(h.ADD, "aten::mul").launch(h.ADD, "aten::mul", around=f"Tanh{node}0")
+    run = Run().launch(h.ADD, "aten::mul").launch(h.ADD, "aten::mul", around=node)
     fix = found(run)["memory_bound.unfused"]["fix"]
     assert (fix == "Fuse them with torch.compile.") == can_compile
 
 
-def test_accumulating_gradients_is_no_graph_break(found):
+def test_additions_beside_compiled_code_may_accumulate_gradients(found):
     node = "autograd::engine::evaluate_function: torch::autograd::AccumulateGrad"
     run = Run().launch(COMPILED, COMPILED).launch(h.ADD, "aten::add_", around=node)
-    assert found(run).keys() == {"memory_bound.accumulation"}
+    assert "accumulates gradients" in found(run)["memory_bound.unfused"]["fix"]
 
 
 def test_embedding_bags_are_not_left_to_the_compiler(found):
@@ -147,6 +156,7 @@ def test_an_optimizer_is_not_the_place_of_its_closures_work(write):
         (None, "CompiledFunctionBackward", "host_code", "training itself", "out of the loop"),
         ("Optimizer.step#AdamW.step", "aten::_fused_adamw_", "host_optimizer", "overlap", "fused"),
         ("Optimizer.step#AdamW.step", "aten::addcdiv_", "host_optimizer", "fused", None),
+        ("Optimizer.step#AdamW.step", "aten::_fused_rms_norm", "host_optimizer", "fused", None),
         ("_SingleProcessDataLoaderIter", "aten::pin_memory", "data_loading", "workers", "pin_"),
         ("_SingleProcessDataLoaderIter", "aten::stack", "data_loading", "pin_memory", None),
     ],
@@ -165,10 +175,38 @@ def test_a_stall_is_not_told_to_do_what_it_does(write, around, operator, row, sa
 @pytest.mark.parametrize("repeats_gemms", [False, True])
 def test_selective_checkpointing_is_not_advised_again(found, repeats_gemms):
     heads = *[Tensor((16, 16, 512, 64))] * 3, "", "", "", "512", "512", "True", "0.", "True"
-    run = Run().launch(ATTENTION, "aten::_cudnn_attention_forward", args=heads)
-    if repeats_gemms:
-        run.launch(h.GEMM, "aten::mm", args=[Tensor((4096, 4096))] * 2)
+    run = Run()
+    for is_again in False, True:
+        start = run.now
+        run.launch(ATTENTION, "aten::_cudnn_attention_forward", args=heads)
+        if repeats_gemms or not is_again:
+            run.launch(h.GEMM, "aten::mm", args=[Tensor((4096, 4096))] * 2)
     # Inside a backward node, only what is recomputed has a sequence number.
     run.process.ranges = [replace(each, sequence=7) for each in run.process.ranges]
-    run.process.operator("MulBackward0", MS - 20 * US, run.now, sequence=0)
+    run.process.operator("MulBackward0", start - 20 * US, run.now + MS, sequence=0)
+    run.launch(h.ADD, "aten::mul")
     assert ("attention's output" in found(run)["matmul.recompute"]["fix"]) != repeats_gemms
+
+
+def test_two_kinds_of_offloading_make_one_finding(write):
+    timeline, process = h.one_gpu()
+    h.prompt(process, h.GEMM, MS, 15 * MS)
+    for name, start, end in ("FSDP::all_gather", 15 * MS, 20 * MS), ("offload", 20 * MS, 21 * MS):
+        process.range(name, start - 9 * US, start + US)
+        process.copy("h2d", start, end, launch=(start - 5 * US, start))
+    findings = traceutil.attribute(write(timeline, "torch")).findings
+    assert list(findings.id) == ["copy.offload"]
+    assert findings.step_ms_after[0] == pytest.approx(14, rel=0.01)
+
+
+def test_an_optimizer_inside_backward_keeps_its_range(write):
+    timeline, process = h.one_gpu()
+    h.prompt(process, h.GEMM, MS, 2 * MS)
+    node = "autograd::engine::evaluate_function: torch::autograd::AccumulateGrad"
+    process.operator(node, 2 * MS - 20 * US, 4 * MS, thread=1)
+    process.range("Optimizer.step#Adam.step", 2 * MS - 10 * US, 3 * MS + US, thread=1)
+    for start in 2 * MS, 3 * MS:
+        h.prompt(process, h.ADD, start, start + MS, thread=1)
+    result = traceutil.attribute(write(timeline, "torch"))
+    assert result.by("range").ms["Optimizer.step#Adam.step"] == pytest.approx(2, abs=0.02)
+    assert result.by("phase").ms["optimizer"] == pytest.approx(2, abs=0.02)

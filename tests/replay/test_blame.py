@@ -75,7 +75,8 @@ def test_a_slow_rank_that_changes_with_the_step_is_uneven_data(write):
     [
         (10, 9, {"more_work": 5}),
         (15, 6, {"slower_kernels": 7}),
-        (11, 11, {"more_work": 6, "slower_kernels": 2}),
+        (11, 12, {"more_work": 6, "slower_kernels": 3}),
+        (12, 5.5, {"slower_kernels": 3.5}),
     ],
 )
 def test_attention_that_is_slow_beside_sound_gemms_has_more_work(
@@ -89,7 +90,7 @@ def test_attention_that_is_slow_beside_sound_gemms_has_more_work(
         starts = list(now)
         for rank, times_ms in enumerate([(10, 4), (gemm_ms, attention_ms)]):
             for name, time_ms in zip((h.GEMM, names.ATTENTION), times_ms, strict=True):
-                run(rank, name, now[rank] + time_ms * MS, blocks=1024)
+                run(rank, name, now[rank] + round(time_ms * MS), blocks=1024)
         end, message = max(now) + 100 * US, Message("all_reduce", Group(0, (0, 1)), 8, 8, step)
         for rank, process in enumerate(processes):
             run(rank, h.ALL_REDUCE, end, stream=20, message=message)

@@ -32,16 +32,22 @@ WITH measured AS (
     END, seen_ratio) AS shown_ratio
     FROM measured
     WINDOW of_gpu AS (PARTITION BY last_gpu_id)
+), pace AS (
+    -- A slow GPU slows its plain GEMMs or its other kernels too. Twice their lag leaves room for one that suffers more.
+    SELECT last_gpu_id, 2 * greatest(max(slowdown), 1) - 1 AS most_slowdown
+    FROM (
+        SELECT last_gpu_id, kind = 'gemm' AS is_gemm, sum(own_ns) / nullif(sum(their_ns * shown_ratio), 0) AS slowdown
+        FROM by_kernel
+        WHERE NOT hides_work AND shown_ratio IS NOT NULL
+        GROUP BY ALL
+    )
+    GROUP BY ALL
+    HAVING bool_or(is_gemm)
 ), paced AS (
-    -- A slow GPU slows its plain GEMMs too, so what lags twice as much as they do has more work.
-    SELECT *, kind = 'gemm' AND NOT hides_work AND shown_ratio IS NOT NULL AS is_plain,
-        sum(own_ns) FILTER (is_plain) OVER of_gpu / nullif(sum(their_ns * shown_ratio) FILTER (is_plain) OVER of_gpu, 0) AS pace,
-        if(
-            hides_work AND pace IS NOT NULL AND own_ns > their_ns * shown_ratio * (2 * greatest(pace, 1) - 1),
-            own_ns / nullif(their_ns, 0) / greatest(pace, 1), shown_ratio
-        ) AS work_ratio
-    FROM by_kernel
-    WINDOW of_gpu AS (PARTITION BY last_gpu_id)
+    SELECT *, if(
+        hides_work AND shown_ratio IS NOT NULL, greatest(shown_ratio, own_ns / nullif(their_ns, 0) / most_slowdown), shown_ratio
+    ) AS work_ratio
+    FROM by_kernel LEFT JOIN pace USING (last_gpu_id)
 )
 SELECT last_gpu_id, is_other_stage,
     sum(coalesce(their_ns * (work_ratio - 1), own_ns - their_ns)) AS more_ns,

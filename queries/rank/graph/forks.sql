@@ -16,14 +16,15 @@ WITH compute AS (
 ), branch AS MATERIALIZED (
     SELECT gpu_id, stream, is_forked, min(number) AS first, max(number) AS last,
         min(start_ns) AS start_ns, max(end_ns) AS end_ns,
-        dense_rank() OVER (PARTITION BY gpu_id ORDER BY group_start) AS nth
+        dense_rank() OVER (PARTITION BY gpu_id ORDER BY group_start) AS nth,
+        row_number() OVER (PARTITION BY gpu_id, group_start ORDER BY sum(end_ns - start_ns) DESC, stream) = 1 AS is_longest
     FROM compute
     GROUP BY gpu_id, group_start, stream, is_forked
 ), ended AS (
-    SELECT gpu_id, stream, is_forked, last, end_ns, nth FROM branch
+    SELECT gpu_id, stream, is_forked, is_longest, last, end_ns, nth FROM branch
     UNION ALL
     -- The steps repeat, so the last group also comes before the first.
-    SELECT gpu_id, stream, is_forked, 0, awaitable.end_ns, 0
+    SELECT gpu_id, stream, is_forked, is_longest, 0, awaitable.end_ns, 0
     FROM (FROM branch QUALIFY nth = max(nth) OVER (PARTITION BY gpu_id))
     JOIN (FROM awaitable WHERE number = 0) awaitable USING (gpu_id, stream)
 )
@@ -31,4 +32,6 @@ SELECT later.gpu_id, later.first AS number, earlier.last AS source, earlier.stre
 FROM branch later
 JOIN ended earlier ON earlier.gpu_id = later.gpu_id AND earlier.nth = later.nth - 1
 WHERE (later.is_forked OR earlier.is_forked) AND earlier.stream != later.stream
+    -- Every pair would be too many where there are dozens of streams.
+    AND (later.is_longest OR earlier.is_longest)
     AND earlier.last < later.first AND may_follow(earlier.end_ns, later.start_ns);

@@ -86,7 +86,8 @@ def _percentage(text: str) -> float:
 
 def _report_slowdown(difference: "Difference", allowed: float) -> bool:
     """Says so, and returns True, if the step grew by more than `allowed` percent."""
-    if own := difference.despite_profiler:
+    # The logged steps' noise is unknown, so they can only excuse.
+    if (own := difference.despite_profiler) and own.percent < difference.step_ms.percent:
         growth, remark = own.percent, " That is without the profiler."
     else:
         growth = 0 if difference.verdict == "no_change" else difference.step_ms.percent

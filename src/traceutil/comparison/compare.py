@@ -18,7 +18,15 @@ from traceutil.results.wording import figure
 
 _ROUNDING_MS = 1e-6
 _SAME_WORK = 0.02
-_LIKE_CHANGES = 0.05  # of a step
+_LIKE_CHANGES = 0.15  # a few steps at the host's pace can differ by a tenth between runs
+_PROFILERS_ROWS = (
+    "idle.launch_bound",
+    "idle.host_sync",
+    "idle.profiler",
+    "comm.wait",
+    "comm.unsplit",
+)
+_UNEXPLAINED = 0.05  # of a traced step
 _RECLASSED = 0.01  # of the step
 
 
@@ -85,15 +93,24 @@ def _verdict(delta: float, noise: float | None, rows: list[records.RowChange]) -
 def _unprofiled(
     before: Document, after: Document, noise: float | None
 ) -> records.UnprofiledChange | None:
-    codes = {warning.code for warning in (*before.warnings, *after.warnings)}
-    if not (before.logged and after.logged) or "uneven_timing" in codes:
+    old, new = _unprofiled_ms(before), _unprofiled_ms(after)
+    if not (old and new):
         return None
-    # A profiler only slows, so a longer logged step holds something else too.
-    old = min(before.logged.step_ms, before.period_ms)
-    new = min(after.logged.step_ms, after.period_ms)
     gap = abs(math.log(new / old * before.period_ms / after.period_ms))
     differs = gap > max(_LIKE_CHANGES, (noise or 0) / max(before.period_ms, after.period_ms))
     return records.UnprofiledChange(old, new, 100 * (new / old - 1), differs)
+
+
+def _unprofiled_ms(side: Document) -> float | None:
+    """None if the traced steps also lose time that no profiler causes, as to a loader."""
+    if not side.logged or any(warning.code == "uneven_timing" for warning in side.warnings):
+        return None
+    slowed = sum(map(side.points, _PROFILERS_ROWS))
+    # A slowed host makes some gaps long, but long gaps alone are a stall.
+    slowed += min(slowed, side.points("idle.host_code"))
+    if side.logged.step_ms < (1 - slowed / 100 - _UNEXPLAINED) * side.period_ms:
+        return None
+    return min(side.logged.step_ms, side.period_ms)
 
 
 def _side(document: Document) -> records.Side:

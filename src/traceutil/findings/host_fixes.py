@@ -68,6 +68,7 @@ _SYNC_FIXES = {
 _LOADING = re.compile("(?i)data|load|batch.?gen|(get|next).?batch|fetch|collate|dali|__next__")
 _SIZED_BY_DATA = ("aten::nonzero", "aten::_unique2", "aten::unique_dim", "aten::bincount")
 _TRAINING_ITSELF = re.compile(r"^(Optimizer\.step#|Torch-Compiled Region|CompiledFunction)")
+_FUSED_UPDATE = re.compile("aten::_fused_(adam|sgd|adagrad)")
 _COMPILER = re.compile("(?i)compil|dynamo|inductor")
 
 
@@ -87,7 +88,7 @@ def fix_for(row: str, evidence: list[IdleEvidence], document: Document) -> str:
 
 
 def _cpu_optimizer_fix(document: Document) -> str:
-    is_fused = any(str(each.key).startswith("aten::_fused_") for each in document.by_operator)
+    is_fused = any(_FUSED_UPDATE.match(str(each.key)) for each in document.by_operator)
     otherwise = "overlap it" if is_fused else "use a fused CPU optimizer, and overlap it"
     return (
         "Keep the optimizer's state on the GPU if memory allows (shard it, or use 8-bit states). "
@@ -140,7 +141,7 @@ def _long_gaps_fix(activity: str, document: Document) -> str:
         fix = (
             "That is the training itself, so it cannot leave the loop, but CUDA graphs skip it. "
             "Rule out the profiler, garbage collection and a busy CPU, which stall it too."
-        )
+        ) + _reads_in_the_way(document)
     return fix + _hidden_without_waits(document)
 
 

@@ -277,7 +277,8 @@ def _efficiency_fix(worst: Kernel, document: Document) -> str:
         )
     if _is_thin(worst):
         return _WIDEN
-    return f"Give each GEMM more work: {_MORE_SAMPLES}, or merged projections."
+    merging = ", or merged projections" * ("_rnn" not in (worst.operator or ""))
+    return f"Give each GEMM more work: {_MORE_SAMPLES}{merging}."
 
 
 def _moving(kernel: Kernel) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from traceutil.findings.evidence import duration
+from traceutil.findings.evidence import duration, points_in
 from traceutil.findings.proposal import Proposal, with_fewer_launches
 from traceutil.findings.remedy import Remedy, by_remedy
 from traceutil.kernels.names import INDUCTOR_KERNEL
@@ -26,12 +26,7 @@ _FUSE_BY_HAND = replace(
     fix="This run differentiates its backward pass (create_graph=True), which torch.compile "
     "cannot do: compile only the parts outside that, and fuse the rest by hand.",
 )
-_ACCUMULATE_LESS = Remedy(
-    "memory_bound.accumulation",
-    "Additions in place run outside the compiled code",
-    "As a rule, these accumulate gradients, which torch.compile leaves to autograd. Use fewer, "
-    "larger microbatches, and zero_grad(set_to_none=True).",
-)
+_MAY_ACCUMULATE = " If aten::add_ accumulates gradients, use fewer, larger microbatches."
 _FUSE_OPTIMIZER = Remedy(
     "memory_bound.optimizer",
     "The optimizer is not fused",
@@ -78,9 +73,7 @@ _FUSIBLE = ("elementwise", "norm", "softmax", "reduction", "layout", "quantisati
 class _InUse:
     """What the run already does, which its advice must allow for."""
 
-    compiler: bool
-    backward: bool
-    double_backward: bool
+    fusing: Remedy
     fused_optimizers: list[Kernel]
     convolutions: bool
 
@@ -88,16 +81,21 @@ class _InUse:
 def proposals(document: Document) -> Iterator[Proposal]:
     kinds = {kernel.kind for kernel in document.kernels}
     in_use = _InUse(
-        compiler=any(INDUCTOR_KERNEL.match(kernel.name) for kernel in document.kernels),
-        backward=any(phase.key == "backward" for phase in document.by_phase),
-        double_backward=any(kernel.context == "double_backward" for kernel in document.kernels),
+        fusing=_fusing(document),
         fused_optimizers=[each for each in document.kernels if _FUSED_OPTIMIZER.search(each.name)],
         convolutions="conv" in kinds,
     )
     for remedy, kernels in by_remedy(document.kernels, partial(_remedy, in_use=in_use)).items():
+        points = points_in(kernels, "memory_bound")
         if remedy is _FUSE_OPTIMIZER:
-            proposal = replace(remedy, fix=_optimizer_fix(kernels)).proposal(kernels, document)
-            yield with_fewer_launches(proposal, kernels, 1 - remedy.saves)
+            # With less time than the fused one, it may be only a wrapper around that.
+            if points > points_in(in_use.fused_optimizers, "memory_bound"):
+                proposal = replace(remedy, fix=_optimizer_fix(kernels)).proposal(kernels, document)
+                yield with_fewer_launches(proposal, kernels, 1 - remedy.saves)
+        elif remedy is _COMPILE_MORE:
+            adding = sum(each.points for each in kernels if each.operator == "aten::add_")
+            fix = remedy.fix + _MAY_ACCUMULATE * (adding > points / 2)
+            yield replace(remedy, fix=fix).proposal(kernels, document)
         else:
             assumption = _with_other_norms(document) if remedy is _CHANNELS_LAST else ""
             yield remedy.proposal(kernels, document, assumption)
@@ -124,15 +122,14 @@ def _remedy(kernel: Kernel, in_use: _InUse) -> Remedy | None:
         return None
     if kernel.kind == "optimizer":
         return None if _serves_fused_optimizer(kernel, in_use.fused_optimizers) else _FUSE_OPTIMIZER
-    return _fusing(kernel, in_use) if kernel.kind in _FUSIBLE else None
+    return in_use.fusing if kernel.kind in _FUSIBLE else None
 
 
-def _fusing(kernel: Kernel, in_use: _InUse) -> Remedy:
-    if in_use.compiler and in_use.backward and kernel.operator == "aten::add_":
-        return _ACCUMULATE_LESS
-    if in_use.double_backward:
+def _fusing(document: Document) -> Remedy:
+    if any(kernel.context == "double_backward" for kernel in document.kernels):
         return _FUSE_BY_HAND
-    return _COMPILE_MORE if in_use.compiler else _FUSE
+    is_compiled = any(INDUCTOR_KERNEL.match(kernel.name) for kernel in document.kernels)
+    return _COMPILE_MORE if is_compiled else _FUSE
 
 
 def _optimizer_fix(kernels: list[Kernel]) -> str:

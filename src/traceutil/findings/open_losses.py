@@ -36,7 +36,9 @@ _KNOWN = {
     "idle.profiler": "It goes when the profiler does.",
     "idle": "No common fix applies: --by idle has the details.",
 }
-_FEW_CHANNELS = "Most is in layers with under 8 channels a group, for which no fix is known."
+_FEW_CHANNELS = (
+    "Most is in layers that are depthwise or have under 8 channels, for which no fix is known."
+)
 _PRECISION_FIRST = "Most is in kernels of a slow precision: change that first, and look again."
 _NO_GAIN = "A fix gains under 1% for now, as something else then limits the step."
 _PROFILERS = "In the run without the profiler, a fix gains under 1%."

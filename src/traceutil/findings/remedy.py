@@ -44,8 +44,12 @@ class Remedy:
 def by_remedy(
     kernels: Iterable[Kernel], remedy_for: Callable[[Kernel], Remedy | None]
 ) -> dict[Remedy, list[Kernel]]:
-    groups: defaultdict[Remedy, list[Kernel]] = defaultdict(list)
+    """Remedies with one id make one finding, in the words of that for the largest kernel."""
+    groups: defaultdict[str, list[tuple[Remedy, Kernel]]] = defaultdict(list)
     for kernel in kernels:
         if remedy := remedy_for(kernel):
-            groups[remedy].append(kernel)
-    return groups
+            groups[remedy.id].append((remedy, kernel))
+    return {
+        max(pairs, key=lambda pair: pair[1].points)[0]: [kernel for _, kernel in pairs]
+        for pairs in groups.values()
+    }
