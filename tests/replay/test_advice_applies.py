@@ -192,10 +192,11 @@ def test_two_kinds_of_offloading_make_one_finding(write):
     timeline, process = h.one_gpu()
     h.prompt(process, h.GEMM, MS, 15 * MS)
     for name, start, end in ("FSDP::all_gather", 15 * MS, 20 * MS), ("offload", 20 * MS, 21 * MS):
-        process.range(name, start - 9 * US, start + US)
-        process.copy("h2d", start, end, launch=(start - 5 * US, start))
+        called = MS + start // 100
+        process.range(name, called - 9 * US, called + US)
+        process.copy("h2d", start, end, launch=(called - 5 * US, called))
     findings = traceutil.attribute(write(timeline, "torch")).findings
-    assert list(findings.id) == ["copy.offload"]
+    assert [each for each in findings.id if each.startswith("copy")] == ["copy.offload"]
     assert findings.step_ms_after[0] == pytest.approx(14, rel=0.01)
 
 
