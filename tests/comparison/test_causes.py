@@ -62,7 +62,7 @@ def all_reduce(start, end, elements=10**7, ranks=2):
         ([all_reduce(7, 15, ranks=8)], "for the same bytes, among 8 ranks, not 2"),
         ([all_reduce(7, 11), all_reduce(11, 15)], "in 2 calls, not 1, for 2.00× the bytes"),
         ([all_reduce(7, 11), (ALL_GATHER, 11, 16)], "all-gather is new, at 5.00 ms."),
-        ([], "only BEFORE communicates."),
+        ([], "only BEFORE communicates on the GPU."),
     ],
 )
 def test_overlap_is_blamed_only_where_less_is_hidden(after_a_gemm, kernels, expected):
@@ -261,6 +261,23 @@ def test_the_kind_that_holds_the_change_is_named(after_a_gemm):
     before, after = (after_a_gemm((ADD, 10, 20), (adam, 20, end)) for end in (25, 21))
     title = traceutil.diff(before, after).causes.title[0]
     assert title == "Memory-bound kernels (mostly optimizer)"
+
+
+def test_kernels_that_cancel_are_not_named_as_the_cause(after_a_gemm):
+    cast = "void at::native::vectorized_elementwise_kernel<8, at::native::{}_copy_kernel_cuda>(int)"
+    update = "void at::native::multi_tensor_apply_kernel<{}Functor<float>>(int)"
+    before = after_a_gemm((cast.format("bfloat16"), 10, 20), (update.format("FusedAdam"), 20, 21))
+    after = after_a_gemm((cast.format("float16"), 10, 20), (update.format("UnaryOp"), 20, 25))
+    explanation = traceutil.diff(before, after).causes.explanation[0]
+    assert "optimizer kernels went from 1.00 to 5.00 ms" in explanation
+    assert "UnaryOpFunctor" in explanation
+    assert "float16" not in explanation
+
+
+def test_a_compilers_attention_is_not_called_fused(after_a_gemm):
+    before = after_a_gemm((attention.FLASH, 10, 12))
+    after = after_a_gemm(("triton_tem_fused_flex_attention_3", 10, 15))
+    assert traceutil.diff(before, after).causes.title[0] == "Attention"
 
 
 def test_a_fifth_of_a_wait_does_not_explain_it(traces, tmp_path):

@@ -12,8 +12,9 @@ from traceutil.comparison.kernel_causes import hides_kernels
 from traceutil.comparison.mfu import MfuShares
 from traceutil.comparison.noise import noise_ms
 from traceutil.comparison.rows import counts_alike, needed_merges, row_changes
+from traceutil.findings.evidence import points_in
 from traceutil.results import difference as records
-from traceutil.results.document import Document, Notice
+from traceutil.results.document import MASK_TENSOR, Document, Notice
 from traceutil.results.wording import figure
 
 _ROUNDING_MS = 1e-6
@@ -129,6 +130,16 @@ def _work_ratio(before: Document, after: Document) -> float | None:
     return new / old if old and new and counts_alike(before.flops, after.flops) else None
 
 
+def _doubted_share(side: Document) -> float:
+    """Of a count from shapes, what may be none of the model's work."""
+    if side.flops.source != "shapes":
+        return 0
+    if any(warning.code == "matmuls_after_backward" for warning in side.warnings):
+        return 1
+    doubted = (each for each in side.kernels if each.caveat or MASK_TENSOR in (each.shape or ""))
+    return points_in(doubted, "useful") / (side.points("useful") or 1)
+
+
 def _scaling(before: Document, after: Document) -> records.Scaling | None:
     if before.job.gpus == after.job.gpus:
         return None
@@ -162,10 +173,16 @@ def _mismatches(before: Document, after: Document) -> Iterator[Notice]:
         )
     work = _work_ratio(before, after)
     if work and before.job.gpus == after.job.gpus and abs(work - 1) > _SAME_WORK:
+        larger = after if work > 1 else before
+        advice = (
+            ". That may be only in the counting: with the same model and batch, compare step time "
+            "rather than MFU"
+            if 1 - min(work, 1 / work) <= _doubted_share(larger)
+            else ", so compare MFU rather than step time"
+        )
         yield Notice(
             "different_work",
-            f"A step of AFTER counts {work:.2f}× the FLOPs of one of BEFORE, so compare MFU "
-            "rather than step time.",
+            f"A step of AFTER counts {work:.2f}× the FLOPs of one of BEFORE{advice}.",
         )
     for label, side, other in (("BEFORE", before, after), ("AFTER", after, before)):
         if other.job.is_size_known and not side.job.is_size_known and side.collectives:

@@ -57,7 +57,7 @@ def kernel_causes(before: Document, after: Document) -> Iterator[Cause]:
         else:
             why = _reclassed(old, new, before, after) or _what_happened(old, new, before, after)
         if name == "memory_bound" and not why.label:
-            why = why._replace(label=_leading_kind(old, new))
+            why = _of_leading_kind(old, new, before, after) or why
         explanation = f"{times(owned_ms(old), owned_ms(new))}: {why.sentence}."
         title += f" ({why.label})" * bool(why.label)
         yield Cause(name, title, owned_ms(new) - owned_ms(old), explanation)
@@ -91,14 +91,22 @@ def _fusing(old: list[Kernel], new: list[Kernel]) -> _Why:
     )
 
 
-def _leading_kind(old: list[Kernel], new: list[Kernel]) -> str:
+def _of_leading_kind(
+    old: list[Kernel], new: list[Kernel], before: Document, after: Document
+) -> _Why | None:
+    """Among all kinds, the largest kernels to come and go may be two that cancel."""
     first, second = (grouped(side, lambda kernel: kernel.kind) for side in (old, new))
-    deltas = {
-        kind: abs(owned_ms(second[kind]) - owned_ms(first[kind])) for kind in {*first, *second}
-    }
-    lead = max(sorted(deltas), key=deltas.__getitem__)
-    is_most = len(deltas) > 1 and deltas[lead] > MOST * sum(deltas.values())
-    return f"mostly {lead}" * is_most
+    deltas = {kind: owned_ms(second[kind]) - owned_ms(first[kind]) for kind in {*first, *second}}
+    lead, *others = sorted(deltas, key=lambda kind: (-abs(deltas[kind]), kind))
+    delta = sum(deltas.values())
+    if not (others and delta and deltas[lead] / delta > MOST):
+        return None
+    if abs(deltas[lead]) < 2 * abs(deltas[others[0]]):
+        return None
+    was, now = first[lead], second[lead]
+    why = _what_happened(was, now, before, after)
+    part = f"{figure(owned_ms(was))} to {figure(owned_ms(now))} ms"
+    return _Why(f"{lead} kernels went from {part}. Of those, {why.sentence}", f"mostly {lead}")
 
 
 def times(old_ms: float, new_ms: float) -> str:
@@ -138,7 +146,8 @@ def _what_happened(old: list[Kernel], new: list[Kernel], before: Document, after
         return _Why(f"the largest kernel was {_largest(old)}, and is now {_largest(new)}", label)
     counts = f"{calls(old):,.0f} calls became {calls(new):,.0f}"
     compiled = _compiled_share(old), _compiled_share(new)
-    if abs(compiled[1] - compiled[0]) >= 0.4:
+    # A matmul that a compiler writes replaces a library's, and fuses nothing.
+    if abs(compiled[1] - compiled[0]) >= 0.4 and any(family(k.owner) != "matmul" for k in old):
         shares = f"compiled kernels went from {compiled[0]:.0%} to {compiled[1]:.0%} of that time"
         label = f"{'no longer ' * (compiled[1] < compiled[0])}fused by compilation"
         return _Why(f"{shares}, and {counts}", label)

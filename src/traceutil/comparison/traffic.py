@@ -14,7 +14,7 @@ def traffic_change(row: RowChange, before: Document, after: Document) -> str:
     """The end of a sentence about that row."""
     for label, side in ("AFTER", before), ("BEFORE", after):
         if not side.collectives:
-            return f"only {label} communicates"
+            return f"only {label} communicates on the GPU"
     was_hidden, now_hidden = (_hidden_ms(side.collectives) for side in (before, after))
     # A receive that is posted early waits under compute, which hides no bubble.
     is_bubble = row.id == "comm.bubble"

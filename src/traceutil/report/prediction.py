@@ -12,6 +12,7 @@ from traceutil.results.hosts import host_limits
 from traceutil.results.prediction import Answer
 from traceutil.results.wording import counted, figure, per_period, percent
 
+_NOTABLE_COPIES = 10  # points
 _LIMITS = {
     "gpu": "the GPU's own work",
     "host": "the host",
@@ -75,7 +76,9 @@ def _notes(answer: Answer, document: Document) -> Iterator[str]:
         )
     if answer.limit:
         may_wait = answer.limit == "comm" and document.is_subset
-        yield f"The limit is then {_LIMITS[answer.limit]}{', or an untraced rank' * may_wait}."
+        copies = answer.limit == "gpu" and document.points("copy") >= _NOTABLE_COPIES
+        besides = ", or an untraced rank" * may_wait + ", counting its copies" * copies
+        yield f"The limit is then {_LIMITS[answer.limit]}{besides}."
     # A faster host would only wait longer for a loader that sets the pace.
     is_paced = answer.limit == "loader" and background_wait_points(document) > 0
     fast_ms = None if is_paced else times.after_fast_host

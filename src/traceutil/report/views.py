@@ -112,7 +112,7 @@ def _idle(document: Document) -> Table:
 
 def _collectives(document: Document) -> Iterator[Paragraph | Table]:
     if not document.collectives:
-        yield Paragraph("The window holds no communication.")
+        yield Paragraph("The window holds no communication on a GPU.")
         return
     rows, fits = [], []
     for each in document.collectives:
