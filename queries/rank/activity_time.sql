@@ -36,8 +36,8 @@ SELECT gpu_id, step, activity_id, class_id, cost_id, name_id, operator_id, slice
     if(is_comm(slice.owner), coalesce(contested.hidden_ns, 0), 0) AS hidden_ns,
     is_compute(slice.owner) AND coalesce(beside_comm_ns > (end_ns - start_ns) / 2, false) AS under_comm,
     share AS operator_share, recomputed, backward_runs, in_compiled_backward, share * cost.flops AS flops,
-    coalesce(slice_traffic.bytes, slice.bytes * fraction) AS bytes, is_traffic_bound, kernel_file,
-    blocks, occupancy
+    coalesce(slice_traffic.bytes, slice.bytes * fraction) AS bytes, is_traffic_bound, shares_traffic,
+    kernel_file, blocks, occupancy
 FROM slice
 JOIN work_class class USING (class_id)
 LEFT JOIN contested_share contested ON contested.slice_id = slice.rowid

@@ -29,9 +29,8 @@ FROM attached;
 -- One row for each slice of a memory-bound operator whose bytes are known.
 CREATE TABLE slice_traffic AS
 SELECT slice.rowid AS slice_id,
-    operator_traffic.bytes * (slice.end_ns - slice.start_ns + 1)
-        / sum(slice.end_ns - slice.start_ns + 1) OVER (PARTITION BY operator_range_id) AS bytes,
-    is_bound AS is_traffic_bound, kernel_file
+    (slice.end_ns - slice.start_ns + 1) / sum(slice.end_ns - slice.start_ns + 1) OVER (PARTITION BY operator_range_id) AS part,
+    operator_traffic.bytes * part AS bytes, is_bound AS is_traffic_bound, part < 0.8 * fraction AS shares_traffic, kernel_file
 FROM slice
 JOIN host_range ON host_range.rowid = operator_range_id
 JOIN operator_traffic USING (name_id, shape_id)

@@ -31,7 +31,7 @@ WITH cost AS (
         max(COLUMNS(['precision', 'own_peak', 'peak', 'memory', 'sm_count', 'is_traffic_bound', 'kernel_file'])),
         sum(COLUMNS([
             'calls', 'duration_ns', 'elements', 'bytes', 'sized_ns', 'sized_calls', 'occupancy_ns',
-            'calls_under_comm', 'under_comm_ns', 'blocks', 'repeated_ns'
+            'calls_under_comm', 'under_comm_ns', 'blocks', 'repeated_ns', 'shared_traffic_ns'
         ]))::DOUBLE,
         sum(coalesce(flops, bounded_flops))::DOUBLE AS flops,
         sum(duration_ns) FILTER (coalesce(flops, bounded_flops) IS NOT NULL AND NOT is_tail) AS counted_ns,
@@ -88,6 +88,7 @@ SELECT name.text AS name, short_name, operator.text AS operator, owner, kind, pr
         WHEN is_impossible THEN 'no rate: only a part of its arguments can have been read'
         WHEN passes_peak THEN 'upper bound: above the peak, so some data came from the cache, or was not read'
         WHEN is_traffic_bound THEN 'upper bound: an argument may be only partly read'
+        WHEN shared_traffic_ns > sized_ns / 2 THEN 'the rate of the whole operator, which has other kernels too'
         ELSE caveat
     END AS caveat,
     CASE WHEN NOT is_impossible THEN bytes_per_call END AS bytes_per_call, kernel_file, coalesce(places, []) AS places,

@@ -16,6 +16,7 @@ WITH grouped AS (
         sum(flops * backward_runs) AS differentiated_flops,
         sum(bytes) AS bytes,
         bool_or(is_traffic_bound) AS is_traffic_bound,
+        sum(end_ns - start_ns) FILTER (shares_traffic)::BIGINT AS shared_traffic_ns,
         min(kernel_file) AS kernel_file,
         count(*) FILTER (bytes IS NOT NULL AND is_first) AS sized_calls,
         sum(end_ns - start_ns) FILTER (bytes IS NOT NULL)::BIGINT AS sized_ns,
@@ -36,7 +37,7 @@ SELECT gpu_id, step, shown_phase(range_name, training_phase) AS phase,
     operator_calls * elements AS elements,
     coalesce(operator_calls * cost.bytes, grouped.bytes) AS bytes,
     if(cost_id IS NULL, sized_ns, duration_ns) AS sized_ns,
-    is_traffic_bound, kernel_file, sized_calls, blocks, occupancy_ns, calls_under_comm, under_comm_ns
+    is_traffic_bound, shared_traffic_ns, kernel_file, sized_calls, blocks, occupancy_ns, calls_under_comm, under_comm_ns
 FROM grouped
 JOIN work_class class USING (class_id)
 LEFT JOIN operator_cost cost USING (cost_id);

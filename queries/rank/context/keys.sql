@@ -27,7 +27,7 @@ WITH frame AS (
     UNION ALL
     SELECT name_id, 'python', 'source', false, without_addresses(text)
     FROM frame
-    WHERE file != '' AND NOT regexp_matches(file, '^<(frozen |string>|eval_with_key|built-in)|torchinductor_')
+    WHERE file != '' AND NOT regexp_matches(file, '^<(frozen |string>|eval_with_key|built-in)|torchinductor_|_traceutil_job/')
         AND NOT list_contains($library_packages::VARCHAR[], regexp_extract(imported, '^(\w+)(/|\.py$)', 1))
     UNION ALL
     SELECT name_id, kind, 'module', true, folded(text) FROM annotation SEMI JOIN model USING (root)
