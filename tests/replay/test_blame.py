@@ -70,6 +70,23 @@ def test_a_slow_rank_that_changes_with_the_step_is_uneven_data(write):
     assert result.findings.step_ms_after[0] == pytest.approx(12.1, rel=0.01)
 
 
+def late_of_two(write, kernels):
+    """Each kernel has its time on either rank. Packed sequences of any lengths have one grid."""
+    timeline, now = Timeline(), [MS, MS]
+    processes = [timeline.process(), timeline.process()]
+    run = partial(run_and_await, processes, now)
+    for step in range(2):
+        starts = list(now)
+        for name, times_ms in kernels.items():
+            for rank, time_ms in enumerate(times_ms):
+                run(rank, name, now[rank] + round(time_ms * MS), blocks=1024)
+        end, message = max(now) + 100 * US, Message("all_reduce", Group(0, (0, 1)), 8, 8, step)
+        for rank, process in enumerate(processes):
+            run(rank, h.ALL_REDUCE, end, stream=20, message=message)
+            process.range(f"step {step}", starts[rank], now[rank])
+    return traceutil.attribute(write(timeline)).to_dict()["stragglers"][0]
+
+
 @pytest.mark.parametrize(
     ("gemm_ms", "attention_ms", "excess_ms"),
     [
@@ -82,22 +99,15 @@ def test_a_slow_rank_that_changes_with_the_step_is_uneven_data(write):
 def test_attention_that_is_slow_beside_sound_gemms_has_more_work(
     write, gemm_ms, attention_ms, excess_ms
 ):
-    """Packed sequences have one grid, whatever their lengths. The peer takes 10 and 4 ms."""
-    timeline, now = Timeline(), [MS, MS]
-    processes = [timeline.process(), timeline.process()]
-    run = partial(run_and_await, processes, now)
-    for step in range(2):
-        starts = list(now)
-        for rank, times_ms in enumerate([(10, 4), (gemm_ms, attention_ms)]):
-            for name, time_ms in zip((h.GEMM, names.ATTENTION), times_ms, strict=True):
-                run(rank, name, now[rank] + round(time_ms * MS), blocks=1024)
-        end, message = max(now) + 100 * US, Message("all_reduce", Group(0, (0, 1)), 8, 8, step)
-        for rank, process in enumerate(processes):
-            run(rank, h.ALL_REDUCE, end, stream=20, message=message)
-            process.range(f"step {step}", starts[rank], now[rank])
-    worst = traceutil.attribute(write(timeline)).to_dict()["stragglers"][0]
+    worst = late_of_two(write, {h.GEMM: (10, gemm_ms), names.ATTENTION: (4, attention_ms)})
     assert worst["reason"] == max(excess_ms, key=excess_ms.get)
     assert worst["excess_ms"] == pytest.approx(excess_ms, abs=0.02)
+
+
+@pytest.mark.parametrize(("add_ms", "reason"), [(0.02, "more_work"), (6, "slower_kernels")])
+def test_only_kernels_of_some_length_show_a_slow_gpu(write, add_ms, reason):
+    kernels = {h.GEMM: (10, 10), names.ATTENTION: (4, 6), h.ADD: (add_ms, 1.5 * add_ms)}
+    assert late_of_two(write, kernels)["reason"] == reason
 
 
 def test_a_gpu_that_is_slow_in_bursts_is_no_uneven_data(write):

@@ -36,8 +36,11 @@ WITH measured AS (
     -- A slow GPU slows its plain GEMMs or its other kernels too. Twice their lag leaves room for one that suffers more.
     SELECT last_gpu_id, 2 * greatest(max(slowdown), 1) - 1 AS most_slowdown
     FROM (
-        SELECT last_gpu_id, kind = 'gemm' AS is_gemm, sum(own_ns) / nullif(sum(their_ns * shown_ratio), 0) AS slowdown
-        FROM by_kernel
+        -- A few short memory-bound kernels say little of the long ones that are in doubt.
+        SELECT last_gpu_id, kind = 'gemm' AS is_gemm,
+            1 + sum(own_ns - their_ns * shown_ratio)
+                / nullif(greatest(sum(their_ns * shown_ratio), max(doubted_ns / 2) FILTER (kind != 'gemm')), 0) AS slowdown
+        FROM (SELECT *, sum(their_ns) FILTER (hides_work) OVER (PARTITION BY last_gpu_id) AS doubted_ns FROM by_kernel)
         WHERE NOT hides_work AND shown_ratio IS NOT NULL
         GROUP BY ALL
     )
