@@ -38,13 +38,14 @@ LEFT JOIN in_cells(phase_span, getvariable('phase_bits')) span
     ON span.process_id = classified.process_id AND cell = launch_ns >> getvariable('phase_bits')
     AND launch_ns >= span.start_ns AND launch_ns < span.end_ns;
 
--- An unmarked forward holds the collectives and copies that follow its matmuls, but not those after backward.
+-- An unmarked forward holds the collectives and copies that follow its matmuls, but not those after backward,
+-- nor an upload, which may be the next batch.
 -- Where the optimizer is unmarked too, those matmuls may be its own.
 UPDATE work SET phase = 'forward'
 WHERE activity_id IN (
     WITH unplaced AS MATERIALIZED (
         SELECT activity_id, process_id, launch_ns
-        FROM work JOIN (SELECT class_id, kind = 'send_recv' AS may_send FROM work_class WHERE NOT is_compute(owner)) USING (class_id)
+        FROM work JOIN (SELECT class_id, kind = 'send_recv' AS may_send FROM work_class WHERE NOT is_compute(owner) AND kind != 'h2d') USING (class_id)
         SEMI JOIN (FROM phase_span WHERE phase = 'optimizer') USING (process_id)
         WHERE phase = 'other' AND is_model_work AND thread IS NOT NULL AND (NOT may_send OR activity_id IN (
             SELECT activity.rowid FROM activity SEMI JOIN (FROM message WHERE collective_kind(collective) = 'all_to_all') USING (message_id)

@@ -17,9 +17,10 @@ WITH cost AS (
     )
     GROUP BY kernel_id
 ), round_trip AS (
-    -- With no range for the forward pass, its copies have no phase. But backward fetches as much again.
-    SELECT abs(sum(bytes) FILTER (kind = 'd2h' AND training_phase = 'other')
-        / nullif(sum(bytes) FILTER (kind = 'h2d' AND training_phase = 'backward'), 0) - 1) < 0.1 AS is_fetched_again
+    -- Backward fetches offloaded activations again. Copies with no phase must match that closely.
+    SELECT sum(bytes) FILTER (kind = 'h2d' AND training_phase = 'backward') AS fetched,
+        fetched >= sum(bytes) FILTER (kind = 'd2h' AND training_phase = 'forward') / 2 AS fetches_forward,
+        abs(sum(bytes) FILTER (kind = 'd2h' AND training_phase IN ('forward', 'other')) / nullif(fetched, 0) - 1) < 0.1 AS fetches_all
     FROM kernel_work
     WHERE tag IS NULL
 ), measured AS (
@@ -38,8 +39,8 @@ WITH cost AS (
         arg_max(coalesce(tag, CASE
             -- Batches are copied outside these phases, so these copies are of the model's state.
             WHEN kind IN ('h2d', 'd2h') AND training_phase = 'optimizer' AND bytes >= 1e6 * calls THEN 'optimizer_offload'
-            WHEN bytes >= 1e6 * calls AND ((kind, training_phase) IN (('d2h', 'forward'), ('h2d', 'backward'))
-                OR kind = 'd2h' AND training_phase = 'other' AND is_fetched_again)
+            WHEN bytes >= 1e6 * calls AND (kind = 'h2d' AND training_phase = 'backward'
+                OR kind = 'd2h' AND CASE training_phase WHEN 'forward' THEN fetches_forward WHEN 'other' THEN fetches_all END)
                 THEN 'activation_offload'
         END, ''), owned_ns) AS purpose
     FROM kernel_work, round_trip

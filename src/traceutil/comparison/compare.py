@@ -14,7 +14,7 @@ from traceutil.comparison.noise import noise_ms
 from traceutil.comparison.rows import counts_alike, needed_merges, row_changes
 from traceutil.findings.evidence import points_in
 from traceutil.results import difference as records
-from traceutil.results.document import MASK_TENSOR, Document, Notice
+from traceutil.results.document import MASK_TENSOR, Document, Notice, is_pageable
 from traceutil.results.wording import figure
 
 _ROUNDING_MS = 1e-6
@@ -106,7 +106,8 @@ def _unprofiled_ms(side: Document) -> float | None:
     """None if the traced steps also lose time that no profiler causes, as to a loader."""
     if not side.logged or any(warning.code == "uneven_timing" for warning in side.warnings):
         return None
-    slowed = sum(map(side.points, _PROFILERS_ROWS))
+    pageable = (kernel.points for kernel in side.kernels if is_pageable(kernel.name))
+    slowed = sum(map(side.points, _PROFILERS_ROWS)) + sum(pageable)
     # A slowed host makes some gaps long, but long gaps alone are a stall.
     slowed += min(slowed, side.points("idle.host_code"))
     if side.logged.step_ms < (1 - slowed / 100 - _UNEXPLAINED) * side.period_ms:
@@ -134,8 +135,6 @@ def _doubted_share(side: Document) -> float:
     """Of a count from shapes, what may be none of the model's work."""
     if side.flops.source != "shapes":
         return 0
-    if any(warning.code == "matmuls_after_backward" for warning in side.warnings):
-        return 1
     doubted = (each for each in side.kernels if each.caveat or MASK_TENSOR in (each.shape or ""))
     return points_in(doubted, "useful") / (side.points("useful") or 1)
 

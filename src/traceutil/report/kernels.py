@@ -98,7 +98,7 @@ def _remarks(kernel: Kernel) -> Iterator[str]:
 def _others(title: str, kernels: list[Kernel], top: int) -> Table:
     rows = []
     for kernel in kernels[:top]:
-        most = "≤" * bool(kernel.gbs and (kernel.caveat or "").startswith("upper bound"))
+        most = "≤" * bool(kernel.gbs and kernel.is_upper_bound)
         rates = [most + _optional(kernel.gbs), _optional(kernel.percent_of_bandwidth, "%")]
         remarks = [*_identity(kernel, kernels[:top]), kernel.caveat or _bandwidth_verdict(kernel)]
         rows.append(Row([*_common(kernel), *rates], note="; ".join(filter(None, remarks))))

@@ -178,10 +178,18 @@ class Kernel(Record, frozen=True):
     repeated_percent: float | None = None
 
     @property
+    def is_upper_bound(self) -> bool:
+        return (self.caveat or "").startswith("upper bound")
+
+    @property
+    def is_unaligned_fallback(self) -> bool:
+        return bool(re.search(r"align[12]\b", self.name))
+
+    @property
     def harmful_sizes(self) -> list[str]:
         """A row count matters only in a transposed operand, which the library's fallback shows."""
-        falls_back = re.search(r"align[12]\b", self.name)
-        return [size for size in self.misaligned if falls_back or not size.startswith("m=")]
+        rows_matter = self.is_unaligned_fallback
+        return [size for size in self.misaligned if rows_matter or not size.startswith("m=")]
 
 
 class IdleEvidence(Record, frozen=True):
