@@ -211,3 +211,40 @@ def test_an_optimizer_inside_backward_keeps_its_range(write):
     result = traceutil.attribute(write(timeline, "torch"))
     assert result.by("range").ms["Optimizer.step#Adam.step"] == pytest.approx(2, abs=0.02)
     assert result.by("phase").ms["optimizer"] == pytest.approx(2, abs=0.02)
+
+
+def test_a_read_that_backward_does_not_fetch_is_no_offload(found):
+    run = Run().launch(h.GEMM, "aten::mm")
+    launch = run.now - 5 * US, run.now
+    run.process.copy("d2h", run.now, run.now + 5 * MS, launch=launch, size=10**8)
+    run.now += 5 * MS
+    run.launch(h.GEMM, "aten::mm", around="MmBackward0")
+    run.launch(FUSED_ADAM, "aten::_fused_adamw_", range_name="Optimizer.step#AdamW.step")
+    assert "reads from the GPU" in found(run)["copy.exposed"]["fix"]
+
+
+@pytest.mark.parametrize(
+    ("trace", "finding", "said", "unsaid"),
+    [
+        ("torch/nanogpt_h100_overlap_after.json.gz", "memory_bound.loss", "FP8", "Liger"),
+        ("torch/moe_ep_b200_bf16.json.gz", "idle.launch_bound", "30 reads a step", None),
+        ("torch/moe_ep_b200_bf16.json.gz", "comm.all_to_all", "Overlap", "one machine"),
+        ("torch/llama_tp2_rtx4090_cold", "comm.all_gather", "sending less", None),
+        ("torch/recsys_a100_rank_of_8.json.gz", "idle.host_code", "inside the model's pass", None),
+        ("torch/pipelined_a100_rank_of_16.json.gz", "precision.gemm", "multiples of 8", None),
+        ("torch/resnet50_v100_workers4_2021.json.gz", "memory_bound.unfused", "PyTorch 2", None),
+        ("torch/qwen05b_h100_forward.json.gz", "memory_bound.unfused", "compile", "PyTorch 2"),
+        ("nsys/unet3d_a100_dali_amp.sqlite", "idle.host_sync", "reads from the GPU gone", None),
+        ("nsys/cs336_small_a100_shapes.sqlite", "memory_bound.optimizer", "torch.optim.Adam", None),
+    ],
+)
+def test_real_runs_can_follow_their_advice(traces, trace, finding, said, unsaid):
+    fix = findings_of(traces / trace)[finding]["fix"]
+    assert said in fix
+    assert not (unsaid and unsaid in fix)
+
+
+def test_gradients_hide_only_under_backward(traces):
+    """In the raw trace, forward takes 2.2 ms, and then the all-reduces 15.7."""
+    findings = findings_of(traces / "torch/resnet_mi300_checkpointing.json.gz")
+    assert 2.2 + 15.7 <= findings["comm.all_reduce"]["step_ms_after"] < 18.8

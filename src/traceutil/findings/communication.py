@@ -10,7 +10,14 @@ from traceutil.findings.imbalance import EVENING_OUT
 from traceutil.findings.places import call_sites, located, sites_of
 from traceutil.findings.proposal import Proposal
 from traceutil.replay.changes import Scale
-from traceutil.results.document import Collective, CollectiveSite, Document, Finding
+from traceutil.results.document import (
+    OUTSIDE_KERNELS,
+    Collective,
+    CollectiveSite,
+    Document,
+    Finding,
+    SubLedger,
+)
 from traceutil.results.wording import counted, figure, listed_ranks, per_period, slow_group
 
 _TINY_BYTES = 64 * 1024
@@ -18,10 +25,12 @@ _LARGE_BYTES = 16e6
 _EXPOSED_SHARE = 0.01  # of the step
 _MOSTLY = 0.5
 _NEARLY_ALL = 0.8
+_WITHIN_MACHINE_GBS = 200  # no network gives a GPU as much
+_ONE_MACHINE = "keep expert groups in one machine"
 _OVERLAP_FIXES = {
     "tensor": "Overlap it with the matmuls (Megatron's "
     "--tp-comm-overlap, PyTorch's async TP), or use a smaller tensor-parallel group.",
-    "expert": "Overlap it with another microbatch's compute, or keep expert groups in one machine.",
+    "expert": "Overlap it with another microbatch's compute.",
     "context": "Overlap it with attention (a ring), or use a smaller context-parallel group.",
     "pipeline": "Send and receive asynchronously, beside the next microbatch's compute.",
     "data": "Start it earlier or wait for it later, so that compute covers it, or do more work "
@@ -34,7 +43,7 @@ _DDP_FIX = (
 )
 _SENDING_LESS = {
     "tensor": "use a smaller tensor-parallel group",
-    "expert": "dispatch tokens in FP8 if they are wider, or keep expert groups in one machine",
+    "expert": "dispatch tokens in FP8 if they are wider",
     "context": "use a smaller context-parallel group",
     "data": "do more work between calls (gradient accumulation, a larger batch)",
 }
@@ -153,13 +162,17 @@ def _remedy(
         sum(site.exposed_ms for site in sites if site.dtype == "fp32") > collective.exposed_ms / 2
     )
     halves = is_fp32 and not _is_tiny(collective)
+    may_span = parallelism == "expert" and (link or 0) < _WITHIN_MACHINE_GBS
     if _hidden_share(collective) >= _MOSTLY and not prefetches:
         ways = ["use bf16 in place of fp32"] * halves
         ways += [_SENDING_LESS[parallelism]] if parallelism in _SENDING_LESS else []
+        ways += [_ONE_MACHINE] * may_span
         how = f": {', or '.join(ways)}" if ways else ""
         fix = f"Most of it is overlapped already, so send less{how}."
         return _Remedy("outlasts the compute that hides it", fix, 0.5, "if its transfer halves")
     fix = _OVERLAP_FIXES.get(parallelism, _OVERLAP_FIXES[None])
+    if may_span:
+        fix = f"{fix.removesuffix('.')}, or {_ONE_MACHINE}."
     if parallelism == "tensor" and not collective.parallelism:
         fix = f"It blocks between the layers, as tensor-parallel traffic does. {fix}"
     if parallelism == "data" and _is_ddps(collective, sites, document):
@@ -168,6 +181,8 @@ def _remedy(
         fix = "Prefetch further ahead, or set reshard_after_forward=False if memory allows."
     fix += " It is sent in fp32, and bf16 would halve it." * halves
     left = max(0, 1 - _room_points(collective, parallelism, taken, document) / points)
+    if left >= _NEARLY_ALL:
+        fix += " There is little to hide it under, so sending less may gain far more."
     assumption = (
         "if it hides under all the work that can run beside it"
         if left
@@ -222,7 +237,7 @@ def _room_points(
     if parallelism == "tensor":
         compute_ms = document.matmul_percent / 100 * document.period_ms
     elif parallelism == "data" and collective.kind != "all_gather":
-        backward = (part.ms for part in document.by_phase if part.key == "backward")
+        backward = (_computing_ms(part) for part in document.by_phase if part.key == "backward")
         compute_ms = min(compute_ms, next(backward, compute_ms))
     hidden_ms = sum(
         each.hidden_ms for each in document.collectives if each.group == collective.group
@@ -231,6 +246,10 @@ def _room_points(
         compute_ms - collective.hidden_ms, all_ms - hidden_ms - taken / 100 * document.period_ms
     )
     return max(0, 100 * room_ms / document.period_ms)
+
+
+def _computing_ms(part: SubLedger) -> float:
+    return sum(part.ms_in(row) for row in part.points if not row.startswith(OUTSIDE_KERNELS))
 
 
 def _held_multiprocessors(document: Document) -> Iterator[Proposal]:

@@ -10,8 +10,8 @@ from traceutil.results.start_up import fix_unless_start_up
 from traceutil.results.wording import figure, per_period
 
 _FIXES = {
-    "idle.allocator": "Keep tensor sizes steady, drop any empty_cache() from the loop, and set "
-    "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
+    "idle.allocator": "Keep tensor sizes steady, drop any empty_cache() from the loop, and on "
+    "Linux set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
     "idle.gc": "Call gc.freeze() and gc.disable() after set-up, and collect on all ranks together "
     "every few hundred steps.",
     "idle.checkpoint": "Save with torch.distributed.checkpoint.async_save, or less often. The "
@@ -62,9 +62,13 @@ _SYNC_FIXES = {
     f"loop, and copy others from pinned memory with non_blocking=True.{_SHOW_SYNCS}",
     "launch": "Every launch returns only once its kernel has ended. Unset CUDA_LAUNCH_BLOCKING (on "
     "AMD, HIP_LAUNCH_BLOCKING and AMD_SERIALIZE_KERNEL), and run without any debugger.",
-    "wait": "The host asks to wait, and reads nothing. Drop your own synchronize() from the loop, "
+    "wait": "The host asks to wait, mostly with nothing to read. Drop your own synchronize() from "
+    "the loop, "
     "and time with CUDA events. In a library, look for a non-blocking option.",
 }
+_OTHER_SYNCS = {"read": "reads from the GPU", "upload": "blocking uploads", "wait": "other waits"}
+_LOGGING_READS = 2  # a step, as for the loss and a norm, which a graph can leave outside
+_IN_A_PASS = re.compile(r"(?i)(forward|backward)\W*$")
 _LOADING = re.compile("(?i)data|load|batch.?gen|(get|next).?batch|fetch|collate|dali|__next__")
 _SIZED_BY_DATA = ("aten::nonzero", "aten::_unique2", "aten::unique_dim", "aten::bincount")
 _TRAINING_ITSELF = re.compile(r"^(Optimizer\.step#|Torch-Compiled Region|CompiledFunction)")
@@ -80,7 +84,7 @@ def fix_for(row: str, evidence: list[IdleEvidence], document: Document) -> str:
     if row == "idle.compile":
         return _compile_fix(evidence, document)
     if row == "idle.host_sync":
-        return _SYNC_FIXES["launch" if document.launches_block else _sync_purpose(evidence)]
+        return _SYNC_FIXES["launch"] if document.launches_block else _sync_fix(evidence)
     activity = evidence[0].host_activity or "" if evidence else ""
     fitting = (fix for of, sign, fix in _BY_ACTIVITY if of == row and re.search(sign, activity))
     fix = next(fitting, None) or _FIXES.get(row) or _host_fix(row, activity, document)
@@ -113,11 +117,15 @@ def _compile_fix(evidence: list[IdleEvidence], document: Document) -> str:
     return f"If this is warm-up, {skip}. If it recurs, {remedy}."
 
 
-def _sync_purpose(evidence: list[IdleEvidence]) -> str:
+def _sync_fix(evidence: list[IdleEvidence]) -> str:
     points: Counter[str] = Counter()
     for each in evidence:
         points.update(each.sync_points)
-    return max(points, key=points.__getitem__)
+    (main, most), *rest = points.most_common()
+    others = [_OTHER_SYNCS[why] for why, each in rest if why in _OTHER_SYNCS and each >= most / 10]
+    return _SYNC_FIXES[main] + f" The gain needs its {' and '.join(others)} gone too." * bool(
+        others
+    )
 
 
 def _host_fix(row: str, activity: str, document: Document) -> str:
@@ -135,13 +143,18 @@ def _long_gaps_fix(activity: str, document: Document) -> str:
     pageable = (each.kind == "h2d" and is_pageable(each.name) for each in document.kernels)
     if activity in ("aten::copy_", "aten::to") and any(pageable):
         return "The host stages a copy from pageable memory: set pin_memory=True."
-    matmuls = {each.operator for each in document.kernels if each.kind == "gemm"}
+    layers = {each.operator for each in document.kernels if each.kind in ("gemm", "norm")}
     fix = "Move the host's work in these long gaps out of the loop, or to another thread."
-    if activity in matmuls or _TRAINING_ITSELF.search(activity):
+    if activity in layers or _TRAINING_ITSELF.search(activity):
         fix = (
             "That is the training itself, so it cannot leave the loop, but CUDA graphs skip it. "
             "Rule out the profiler, garbage collection and a busy CPU, which stall it too."
         ) + _reads_in_the_way(document)
+    elif _IN_A_PASS.search(activity):
+        fix = (
+            "That is inside the model's pass, so see what runs there. Only work that the pass does "
+            "not need can move out of the loop, or to another thread."
+        )
     return fix + _hidden_without_waits(document)
 
 
@@ -164,6 +177,13 @@ def _reads_in_the_way(document: Document) -> str:
     sizing = (each.operator for each in document.kernels if each.operator in _SIZED_BY_DATA)
     if operator := min(sizing, default=None):
         return f" No graph can hold {operator}, whose result's size depends on the data."
+    is_awaited = any(each.sync_points.get("read") for each in document.idle)
+    reads = sum(each.calls_per_step for each in document.kernels if each.kind == "d2h")
+    if reads > _LOGGING_READS and is_awaited:
+        return (
+            " No graph can hold a read from the GPU that the host waits for, and it makes "
+            f"{reads:,.0f} reads {per_period(document)}."
+        )
     return ""
 
 

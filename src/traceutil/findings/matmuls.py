@@ -171,6 +171,9 @@ def _precision(kind: str, kernels: list[Kernel], document: Document) -> Finding:
             f"torch.autocast, or cast their inputs to {half}."
         )
         assumption = f"at the same efficiency in {half}"
+    unaligned = (k.points for k in kernels if k.harmful_sizes or k.is_unaligned_fallback)
+    if kind == "gemm" and sum(unaligned) > total / 2:
+        fix += " Pad their sizes to multiples of 8 too, or that gains little."
     saved = sum(_imprecision(kernel, document) for kernel in kernels)
     if saved < _NEARLY_ALL * points_in(kernels, "matmul.precision"):
         assumption += ", or as fast as the memory allows"

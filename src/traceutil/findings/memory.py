@@ -37,6 +37,11 @@ _FUSE_LOSS = Remedy(
     "The loss makes several passes over the logits",
     "Fuse the output projection with the cross-entropy, in chunks (Liger, Cut Cross-Entropy).",
 )
+_FUSE_FP8_LOSS = replace(
+    _FUSE_LOSS,
+    fix="Fuse the output projection with the cross-entropy, in chunks. If it is one of this run's "
+    "FP8 GEMMs, keep it so: in 16 bits it can cost more than fusing gains.",
+)
 _CHANNELS_LAST = Remedy(
     "memory_bound.layout",
     "Convolutions convert their tensors' layout",
@@ -74,6 +79,7 @@ class _InUse:
     """What the run already does, which its advice must allow for."""
 
     fusing: Remedy
+    fp8: bool
     fused_optimizers: list[Kernel]
     convolutions: bool
 
@@ -82,6 +88,7 @@ def proposals(document: Document) -> Iterator[Proposal]:
     kinds = {kernel.kind for kernel in document.kernels}
     in_use = _InUse(
         fusing=_fusing(document),
+        fp8=any(kernel.precision == "fp8" for kernel in document.kernels),
         fused_optimizers=[each for each in document.kernels if _FUSED_OPTIMIZER.search(each.name)],
         convolutions="conv" in kinds,
     )
@@ -109,7 +116,7 @@ def _remedy(kernel: Kernel, in_use: _InUse) -> Remedy | None:
     ):
         return _CHANNELS_LAST
     if re.search("(?i)log_?softmax", kernel.name):
-        return _FUSE_LOSS
+        return _FUSE_FP8_LOSS if in_use.fp8 else _FUSE_LOSS
     if kernel.kind == "quantisation" and "at::native" not in kernel.name:
         is_fused = INDUCTOR_KERNEL.match(kernel.name) or _FUSED_CAST.search(kernel.name)
         return None if is_fused else _FUSE_CASTS
@@ -134,6 +141,14 @@ def _fusing(document: Document) -> Remedy:
 
 def _optimizer_fix(kernels: list[Kernel]) -> str:
     classes = _optimizer_classes(kernels)
+    operators = " ".join(kernel.operator or "" for kernel in kernels)
+    # Every Adam of torch.optim's runs this operator, so one without it is the user's own.
+    if (
+        (adams := classes & {"Adam", "AdamW"})
+        and "aten::" in operators
+        and "addcdiv" not in operators
+    ):
+        return f"Use torch.optim.{min(adams)}(fused=True) in its place, or compile its step."
     if not classes or classes & _TAKE_FUSED:
         return _FUSE_OPTIMIZER.fix
     return f"Compile the optimizer's step, or look for a fused {min(classes)}."

@@ -19,6 +19,7 @@ from traceutil.findings import (
 )
 from traceutil.findings.open_losses import open_losses
 from traceutil.findings.proposal import Proposal, subtracting
+from traceutil.findings.versions import with_upgrade
 from traceutil.replay.changes import Change, Subtract
 from traceutil.replay.predictor import Predictor
 from traceutil.replay.subtraction import unshared_compute_ms
@@ -85,7 +86,7 @@ def advise(document: Document, settings: Settings, predictor: Predictor) -> Advi
             predictor.step_ms - after_ms, fast_ms - (fast_after_ms or 0) if fast_ms else 0
         )
         if gain_ms >= least_ms or proposal.finding.id in planned:
-            findings.append(_with_gain(proposal, after_ms, fast_after_ms, predictor))
+            findings.append(_with_gain(proposal, after_ms, fast_after_ms, document, predictor))
     tried = [each.finding for each in proposals]
     whole_plan = _change([each for each in proposals if each.finding.id in planned])
     overlap = plan and _needed_overlap(whole_plan, plan[-1].step_ms, predictor)
@@ -206,6 +207,7 @@ def _with_gain(
     proposal: Proposal,
     after_ms: float,
     fast_after_ms: float | None,
+    document: Document,
     predictor: Predictor,
 ) -> Finding:
     evidence = proposal.finding.evidence
@@ -224,6 +226,7 @@ def _with_gain(
     return replace(
         proposal.finding,
         evidence=evidence,
+        fix=with_upgrade(proposal.finding.fix, document),
         assumption=assumption,
         points=max(0, 100 * (1 - after_ms / predictor.step_ms)),
         step_ms_after=after_ms,
