@@ -14,6 +14,7 @@ from traceutil.findings import (
     imbalance,
     matmuls,
     memory,
+    optimizer,
     recompute,
     slow_memory,
 )
@@ -58,6 +59,7 @@ def advise(document: Document, settings: Settings, predictor: Predictor) -> Advi
             *attention.proposals(document),
             *slow_memory.proposals(document),
             *memory.proposals(document),
+            *optimizer.proposals(document),
             *copies.proposals(document),
         )
         if each.finding.points >= _NEGLIGIBLE_POINTS or each.may_be_next

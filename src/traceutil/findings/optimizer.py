@@ -1,0 +1,54 @@
+"""The finding for an optimizer that runs as many eager kernels."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from traceutil.findings.evidence import points_in
+from traceutil.findings.proposal import Proposal, with_fewer_launches
+from traceutil.findings.remedy import Remedy
+from traceutil.results.document import Document, Kernel
+
+_FUSE = Remedy(
+    "memory_bound.optimizer",
+    "The optimizer is not fused",
+    "Pass fused=True to the optimizer, or compile its step.",
+)
+_FUSED = re.compile(r"(?i)(adam|lamb|sgd|adagrad|lion)\w*functor|fused_?(adam|sgd)")
+_TAKE_FUSED = {"Adam", "AdamW", "SGD", "Adagrad"}  # all of torch.optim's that do
+
+
+def proposals(document: Document) -> Iterator[Proposal]:
+    fused = [kernel for kernel in document.kernels if _FUSED.search(kernel.name)]
+    eager = [k for k in document.kernels if _is_eager(k) and not _serves_fused(k, fused)]
+    # With less time than the fused one, it may be only a wrapper around that.
+    if points_in(eager, "memory_bound") > points_in(fused, "memory_bound"):
+        proposal = replace(_FUSE, fix=_fix(eager)).proposal(eager, document)
+        yield with_fewer_launches(proposal, eager, 1 - _FUSE.saves)
+
+
+def _is_eager(kernel: Kernel) -> bool:
+    return kernel.kind == "optimizer" and kernel.context != "fsdp" and "at::native" in kernel.name
+
+
+def _fix(kernels: list[Kernel]) -> str:
+    classes = _classes(kernels)
+    operators = " ".join(kernel.operator or "" for kernel in kernels)
+    # Every Adam of torch.optim's follows its root with addcdiv, so one without is the user's own.
+    is_own = "aten::sqrt" in operators and "addcdiv" not in operators
+    if is_own and (adams := classes & {"Adam", "AdamW"}):
+        return f"Use torch.optim.{min(adams)}(fused=True) in its place, or compile its step."
+    if not classes or classes & _TAKE_FUSED:
+        return _FUSE.fix
+    return f"Compile the optimizer's step, or look for a fused {min(classes)}."
+
+
+def _classes(kernels: list[Kernel]) -> set[str]:
+    ranges = " ".join(place.range or "" for kernel in kernels for place in kernel.places)
+    return set(re.findall(r"Optimizer\.step#(\w+)", ranges))
+
+
+def _serves_fused(kernel: Kernel, fused: list[Kernel]) -> bool:
+    """As clipping and casts do. A second optimizer beside a fused one has a range of its own."""
+    own, known = _classes([kernel]), _classes(fused)
+    return bool(fused) and not (own and known and own.isdisjoint(known))
