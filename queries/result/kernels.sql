@@ -17,9 +17,10 @@ WITH cost AS (
     )
     GROUP BY kernel_id
 ), round_trip AS (
-    -- Backward fetches offloaded activations again. Copies with no phase must match that closely.
+    -- Backward, if the window has one, fetches offloaded activations again. Copies with no phase must match that closely.
     SELECT sum(bytes) FILTER (kind = 'h2d' AND training_phase = 'backward') AS fetched,
-        fetched >= sum(bytes) FILTER (kind = 'd2h' AND training_phase = 'forward') / 2 AS fetches_forward,
+        fetched >= sum(bytes) FILTER (kind = 'd2h' AND training_phase = 'forward') / 2
+            OR NOT bool_or(training_phase = 'backward') AS fetches_forward,
         abs(sum(bytes) FILTER (kind = 'd2h' AND training_phase IN ('forward', 'other')) / nullif(fetched, 0) - 1) < 0.1 AS fetches_all
     FROM kernel_work
     WHERE tag IS NULL

@@ -91,9 +91,8 @@ def _report_slowdown(difference: "Difference", allowed: float) -> bool:
         growth, remark = own.percent, " That is without the profiler."
     else:
         growth = 0 if difference.verdict == "no_change" else difference.step_ms.percent
-        remark = " That is within noise: capture more steps." * (
-            difference.verdict == "within_noise"
-        )
+        is_noise = difference.verdict == "within_noise"
+        remark = " That is within noise: capture more steps." * is_noise
     if growth <= allowed:
         return False
     typer.echo(

@@ -63,8 +63,7 @@ _SYNC_FIXES = {
     "launch": "Every launch returns only once its kernel has ended. Unset CUDA_LAUNCH_BLOCKING (on "
     "AMD, HIP_LAUNCH_BLOCKING and AMD_SERIALIZE_KERNEL), and run without any debugger.",
     "wait": "The host asks to wait, mostly with nothing to read. Drop your own synchronize() from "
-    "the loop, "
-    "and time with CUDA events. In a library, look for a non-blocking option.",
+    "the loop, and time with CUDA events. In a library, look for a non-blocking option.",
 }
 _OTHER_SYNCS = {"read": "reads from the GPU", "upload": "blocking uploads", "wait": "other waits"}
 _LOGGING_READS = 2  # a step, as for the loss and a norm, which a graph can leave outside
@@ -123,9 +122,8 @@ def _sync_fix(evidence: list[IdleEvidence]) -> str:
         points.update(each.sync_points)
     (main, most), *rest = points.most_common()
     others = [_OTHER_SYNCS[why] for why, each in rest if why in _OTHER_SYNCS and each >= most / 10]
-    return _SYNC_FIXES[main] + f" The gain needs its {' and '.join(others)} gone too." * bool(
-        others
-    )
+    also = f" The gain needs its {' and '.join(others)} gone too."
+    return _SYNC_FIXES[main] + also * bool(others)
 
 
 def _host_fix(row: str, activity: str, document: Document) -> str:
