@@ -76,13 +76,19 @@ def test_an_images_channels_are_not_to_be_padded(write, channels, fix):
     assert "as good ones" not in traceutil.attribute(trace).render("markdown")
 
 
-@pytest.mark.parametrize(("streams", "is_said"), [(4, True), (1, False)])
-def test_a_gain_that_needs_streams_to_overlap_says_so(write, streams, is_said):
-    timeline, process = h.one_gpu()
-    for step in range(4):
+def steps_that_wait(process, steps):
+    """The starts of steps of 4 ms. With no wait on record, the replay would assume them all."""
+    for step in range(steps):
         start = MS + step * 4 * MS
         process.range(f"step {step}", start, start + 4 * MS)
         process.call("cudaStreamWaitEvent", start + US, start + 2 * US)
+        yield start
+
+
+@pytest.mark.parametrize(("streams", "is_said"), [(4, True), (1, False)])
+def test_a_gain_that_needs_streams_to_overlap_says_so(write, streams, is_said):
+    timeline, process = h.one_gpu()
+    for start in steps_that_wait(process, 4):
         for index in range(40):
             begins = start + index * 100 * US + 40 * US
             h.prompt(process, h.GEMM, begins, begins + 50 * US, stream=7 + index % streams)
@@ -94,10 +100,7 @@ def test_a_gain_that_needs_streams_to_overlap_says_so(write, streams, is_said):
 
 def test_an_operators_streams_overlap_only_each_other(write):
     timeline, process = h.one_gpu()
-    for step in range(6):
-        start = MS + step * 4 * MS
-        process.range(f"step {step}", start, start + 4 * MS)
-        process.call("cudaStreamWaitEvent", start + US, start + 2 * US)
+    for start in steps_that_wait(process, 6):
         for half in range(2):
             opens = start + half * 2 * MS + 10 * US
             process.operator("aten::_cudnn_rnn", opens, opens + 1980 * US)

@@ -36,6 +36,7 @@ _KNOWN = {
     "idle.profiler": "It goes when the profiler does.",
     "idle": "No common fix applies: --by idle has the details.",
 }
+_REASONS = _UNKNOWN | _KNOWN
 _FEW_CHANNELS = (
     "Most is in layers that are depthwise or have under 8 channels, for which no fix is known."
 )
@@ -59,8 +60,7 @@ def open_losses(
         if row.id in covered:
             losses += _beyond_overlap(row, document)
             continue
-        reasons = _UNKNOWN | _KNOWN
-        key = max((key for key in reasons if is_under(row.id, key)), key=len)
+        key = max((key for key in _REASONS if is_under(row.id, key)), key=len)
         if row.id in futile:
             is_profilers = is_unprofiled and (row.id == "comm.wait" or is_under(row.id, "idle"))
             losses.append(
@@ -71,9 +71,12 @@ def open_losses(
         elif key == "matmul" and excess_behind_precision(document.kernels, row.id) > row.points / 2:
             losses.append(OpenLoss(row.id, row.points, False, _PRECISION_FIRST))
         else:
-            message = reasons[key].format(lack=_lack(document), without=_unmatched(document))
-            losses.append(OpenLoss(row.id, row.points, key in _UNKNOWN, message))
+            losses.append(OpenLoss(row.id, row.points, key in _UNKNOWN, _reason(key, document)))
     return sorted(losses, key=lambda loss: (not loss.is_unknown, -loss.points))
+
+
+def _reason(key: str, document: Document) -> str:
+    return _REASONS[key].format(lack=_lack(document), without=_unmatched(document))
 
 
 def _unmatched(document: Document) -> str:
@@ -101,8 +104,8 @@ def _beyond_overlap(row: LedgerRow, document: Document) -> list[OpenLoss]:
     elif row.id in ("comm.transfer", "comm.unsplit"):
         others = sum(map(document.points, ("memory_bound", "other_compute")))
         cover, room = "all compute", document.matmul_percent + others
-        unknown = _UNKNOWN.get(row.id, "").format(without=_unmatched(document))
-        place = f" {unknown}" if unknown else _main_transfer(row, document)
+        is_unknown = row.id in _UNKNOWN
+        place = f" {_reason(row.id, document)}" if is_unknown else _main_transfer(row, document)
     else:
         return []
     if row.points - room <= _LARGE_POINTS:

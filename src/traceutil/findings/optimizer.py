@@ -20,7 +20,10 @@ _TAKE_FUSED = {"Adam", "AdamW", "SGD", "Adagrad"}  # all of torch.optim's that d
 
 def proposals(document: Document) -> Iterator[Proposal]:
     fused = [kernel for kernel in document.kernels if _FUSED.search(kernel.name)]
-    eager = [k for k in document.kernels if _is_eager(k) and not _serves_fused(k, fused)]
+    eager = list(filter(_is_eager, document.kernels))
+    if fused:
+        known = _classes(fused)
+        eager = [kernel for kernel in eager if _is_of_another(kernel, known)]
     # With less time than the fused one, it may be only a wrapper around that.
     if points_in(eager, "memory_bound") > points_in(fused, "memory_bound"):
         proposal = replace(_FUSE, fix=_fix(eager)).proposal(eager, document)
@@ -48,7 +51,7 @@ def _classes(kernels: list[Kernel]) -> set[str]:
     return set(re.findall(r"Optimizer\.step#(\w+)", ranges))
 
 
-def _serves_fused(kernel: Kernel, fused: list[Kernel]) -> bool:
-    """As clipping and casts do. A second optimizer beside a fused one has a range of its own."""
-    own, known = _classes([kernel]), _classes(fused)
-    return bool(fused) and not (own and known and own.isdisjoint(known))
+def _is_of_another(kernel: Kernel, classes: set[str]) -> bool:
+    """Clipping and casts serve a fused optimizer. A second optimizer has a range of its own."""
+    own = _classes([kernel])
+    return bool(own and classes) and own.isdisjoint(classes)

@@ -179,7 +179,7 @@ class Kernel(Record, frozen=True):
 
     @property
     def is_upper_bound(self) -> bool:
-        return (self.caveat or "").startswith("upper bound")
+        return "upper bound" in (self.caveat or "")
 
     @property
     def is_unaligned_fallback(self) -> bool:

@@ -89,7 +89,7 @@ def rate_hedge(kernel: Kernel) -> str:
     """What goes before a matmul's rate."""
     if not kernel.caveat:
         return ""
-    if "upper bound" in kernel.caveat:
+    if kernel.is_upper_bound:
         return "at most "
     return "at least " if "lower bound" in kernel.caveat else "about "
 

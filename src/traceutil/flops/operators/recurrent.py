@@ -13,7 +13,8 @@ def _cost(call: Call, *, mode_at: int, projects: bool, mask_at: int | None = Non
     """The mode, hidden size, any projection's size and the layers are consecutive arguments."""
     arguments = call.arguments
     layers_at = mode_at + 2 + projects
-    sizes = [arguments.integers().get(position, -1) for position in range(mode_at, layers_at + 1)]
+    integers = arguments.integers()
+    sizes = [integers.get(position, -1) for position in range(mode_at, layers_at + 1)]
     mode, hidden, layers = sizes[0], sizes[1], sizes[-1]
     projection = sizes[2] if projects else 0
     is_bidirectional = arguments.flags().get(layers_at + 4)
