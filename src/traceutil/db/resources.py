@@ -94,3 +94,10 @@ def filled_database(
             filled = tuned_fill(con)
         con.execute(f"SET memory_limit = '{_machine().memory}B'")
         yield con, filled
+
+
+def make_room(con: sql.Connection) -> None:
+    """Compresses the tables if they crowd the memory. This may renumber their rows."""
+    [(is_crowded,)] = sql.run(con, "db/crowded").fetchall()
+    if is_crowded:
+        con.execute("CHECKPOINT")

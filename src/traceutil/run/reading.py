@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from traceutil.db import sql
+from traceutil.db.resources import make_room
 from traceutil.errors import InputError
 from traceutil.readers.load import load
 from traceutil.readers.nsys.program import find_nsys
@@ -53,6 +54,7 @@ def read_sources(
                 raise
             problems.unreadable.append(str(error).replace(shown_path(source.path), source.shown, 1))
         progress.report(advance=source.weight)
+    make_room(con)
     return problems
 
 
