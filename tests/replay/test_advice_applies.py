@@ -55,8 +55,10 @@ def test_a_thin_convolution_is_promised_no_more_than_the_memory_gives(found):
     assert "batch" not in findings["efficiency.conv"]["fix"]
 
 
-def test_a_depthwise_convolution_is_promised_nothing(write):
-    result = traceutil.attribute(write(convolution((64, 1, 7, 7), 64, ms=1).timeline, "torch"))
+@pytest.mark.parametrize("channels", [1, 2, 4])
+def test_a_convolution_in_small_groups_is_promised_nothing(write, channels):
+    run = convolution((64, channels, 7, 7), 64 // channels, ms=1)
+    result = traceutil.attribute(write(run.timeline, "torch"))
     assert result.findings.empty
     assert "depthwise or have under 8 channels" in result.render("markdown")
 

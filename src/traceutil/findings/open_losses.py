@@ -38,7 +38,8 @@ _KNOWN = {
 }
 _REASONS = _UNKNOWN | _KNOWN
 _FEW_CHANNELS = (
-    "Most is in layers that are depthwise or have under 8 channels, for which no fix is known."
+    "Most is in layers that are depthwise or have under 8 channels in a group, for which no fix "
+    "is known."
 )
 _PRECISION_FIRST = "Most is in kernels of a slow precision: change that first, and look again."
 _NO_GAIN = "A fix gains under 1% for now, as something else then limits the step."

@@ -102,7 +102,7 @@ def _passes(layer: LayerTensors, transposed: bool | None, passes: list[str]) -> 
         precision=precision_of(data),
         m=positions,
         n=result.dims[1],
-        k=data.dims[1],
+        k=data.dims[1] if transposed else weight.dims[1],  # of one group
         batch=1,
         caveat=caveat,
     )
