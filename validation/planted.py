@@ -32,6 +32,7 @@ FIXES = {
     "fp32": Fix("precision.gemm"),
     "blocking_launches": Fix("idle.host_sync"),
     "activation_offload": Fix("copy.offload"),
+    "shared_gpu": Fix("gpu.shared"),
 }
 
 

@@ -1,7 +1,7 @@
 -- The GPUs that did work, and what their captures recorded.
 -- Makes: gpu_seen
--- Needs: rank/host/roles, rank/slices, rank/steps/markers, rank/threads, store/schema
--- Needs: lib/keys
+-- Needs: rank/host/roles, rank/interruptions, rank/slices, rank/steps/markers, rank/threads
+-- Needs: store/schema, lib/keys
 
 -- One row a GPU.
 CREATE TABLE gpu_seen AS
@@ -23,7 +23,7 @@ SELECT gpu_id, process.*, device_of(gpu_id) AS device, device.* EXCLUDE (process
     first_ns, last_ns, least(first_ns, first_range_ns, first_call_ns) AS recording_ns,
     coalesce(has_shapes, false) AS has_shapes,
     coalesce(has_stacks, false) AS has_stacks, coalesce(uses_ddp, false) AS uses_ddp,
-    activities_outside,
+    activities_outside, paused_percent,
     process.process_id IN (SELECT process_id FROM marker) AS has_markers,
     process.process_id IN (
         SELECT process_id FROM host_call SEMI JOIN (FROM call_role WHERE role = 'graph') USING (name_id)
@@ -31,6 +31,7 @@ SELECT gpu_id, process.*, device_of(gpu_id) AS device, device.* EXCLUDE (process
 FROM extent
 JOIN used_gpu USING (gpu_id)
 JOIN process USING (process_id)
+LEFT JOIN interruption USING (gpu_id)
 LEFT JOIN device ON gpu_key(device.process_id, device.device) = gpu_id
 LEFT JOIN hints ON hints.process_id = process.process_id
 LEFT JOIN (SELECT process_id, min(start_ns) AS first_call_ns FROM host_call GROUP BY ALL) calls

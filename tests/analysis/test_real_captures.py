@@ -81,6 +81,7 @@ def test_only_host_code_that_follows_a_wait_is_advised_to_drop_it():
 
 
 def test_a_shared_gpu_is_said_before_the_findings():
+    assert not [name for name in findings("shared_gpu") if name.startswith("efficiency")]
     assert text("shared_gpu").index("share the GPU") < text("shared_gpu").index("Fix:")
     assert "share the GPU" not in text("baseline")
 

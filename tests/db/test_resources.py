@@ -16,4 +16,7 @@ def test_only_tables_that_crowd_the_memory_are_compressed(limit, shrinks):
         before = used_bytes(con)
         make_room(con)
         assert (used_bytes(con) < before / 4) == shrinks
-        assert con.execute("SELECT sum(n), sum(k) FROM t").fetchone() == (sum(range(rows)), 7 * rows)
+        assert con.execute("SELECT sum(n), sum(k) FROM t").fetchone() == (
+            sum(range(rows)),
+            7 * rows,
+        )

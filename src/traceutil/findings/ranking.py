@@ -16,6 +16,7 @@ from traceutil.findings import (
     memory,
     optimizer,
     recompute,
+    shared_gpu,
     slow_memory,
 )
 from traceutil.findings.open_losses import open_losses
@@ -57,6 +58,7 @@ def advise(document: Document, settings: Settings, predictor: Predictor) -> Advi
             *matmuls.proposals(document),
             *recompute.proposals(document),
             *attention.proposals(document),
+            *shared_gpu.proposals(document),
             *slow_memory.proposals(document),
             *memory.proposals(document),
             *optimizer.proposals(document),

@@ -138,8 +138,9 @@ def plan_notes(document: Document) -> Iterator[str]:
     """What the gains rest on."""
     if (replay := document.replay) is None:
         return
-    if any(warning.code == "kernels_interrupted" for warning in document.warnings):
-        yield "Another process seems to share the GPU, which slows every kernel: check that first."
+    is_shared = any(warning.code == "kernels_interrupted" for warning in document.warnings)
+    if is_shared and all(finding.id != "gpu.shared" for finding in document.findings):
+        yield "Another process seems to share a GPU, which slows every kernel: check that first."
     if not document.findings:
         if any(loss.is_unknown for loss in document.open_losses):
             yield "Among the losses whose cause is known, no fix gains 1% or more."

@@ -117,6 +117,7 @@ class Gpu(Record, frozen=True):
     peak_reserved_bytes: int | None = None
     stage: int | None = None
     loader_work_ms: float | None = None
+    paused_percent: float | None = None
 
 
 class SubLedger(Record, frozen=True):
