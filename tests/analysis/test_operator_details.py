@@ -21,16 +21,17 @@ def test_a_kernel_is_not_called_slow_for_its_operators_other_kernels(write, kern
     ] * kernels
 
 
-def test_a_copy_among_unmarked_forward_matmuls_is_forward(write):
+@pytest.mark.parametrize(("kinds", "other_ms"), [(("h2d", "d2h"), 1), (("d2h", "h2d"), 2)])
+def test_a_copy_among_unmarked_forward_matmuls_is_forward_unless_an_upload(write, kinds, other_ms):
     run = Run()
-    for kind in "h2d", "d2h":
+    for kind in kinds:
         run.process.copy(kind, run.now, run.now + MS, launch=(run.now - 5 * US, run.now))
         run.now += MS
         run.launch(h.GEMM, "aten::mm")
     run.launch(h.GEMM, "aten::mm", around="MmBackward0")
     run.launch(FUSED_ADAM, "aten::_fused_adamw_", range_name="Optimizer.step#AdamW.step")
     phases = traceutil.attribute(write(run.timeline, "torch")).by("phase").ms
-    assert (phases["other"], phases["forward"]) == pytest.approx((1, 5), abs=0.02)
+    assert (phases["other"], phases["forward"]) == pytest.approx((other_ms, 6 - other_ms), abs=0.02)
 
 
 @pytest.mark.parametrize(("batch", "advice"), [(16, "only in the counting"), (32, "compare MFU")])

@@ -14,7 +14,7 @@ from traceutil.comparison.noise import noise_ms
 from traceutil.comparison.rows import counts_alike, needed_merges, row_changes
 from traceutil.findings.evidence import points_in
 from traceutil.results import difference as records
-from traceutil.results.document import MASK_TENSOR, Document, Notice, is_pageable
+from traceutil.results.document import Document, Notice, is_pageable
 from traceutil.results.wording import figure
 
 _ROUNDING_MS = 1e-6
@@ -135,7 +135,7 @@ def _doubted_share(side: Document) -> float:
     """Of a count from shapes, what may be none of the model's work."""
     if side.flops.source != "shapes":
         return 0
-    doubted = (each for each in side.kernels if each.caveat or MASK_TENSOR in (each.shape or ""))
+    doubted = (each for each in side.kernels if each.caveat or each.has_mask_tensor)
     return points_in(doubted, "useful") / (side.points("useful") or 1)
 
 

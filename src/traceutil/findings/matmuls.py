@@ -1,6 +1,5 @@
 """Findings for time lost inside matmuls."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -11,7 +10,7 @@ from traceutil.findings.evidence import duration, largest, points_in
 from traceutil.findings.places import in_kernels
 from traceutil.findings.proposal import Proposal, shortening
 from traceutil.findings.shared_gpu import paused_share
-from traceutil.results.document import DEPTHWISE, MASK_TENSOR, OF_SCORES, Document, Finding, Kernel
+from traceutil.results.document import OF_SCORES, Document, Finding, Kernel
 from traceutil.results.wording import figure, kernel_title
 
 _NOUNS = {"gemm": "GEMMs", "attention": "attention kernels", "conv": "convolutions"}
@@ -91,7 +90,7 @@ def has_few_channels(kernel: Kernel) -> bool:
     """As on an image, or in each group of a depthwise one. Padding adds as much as it gains."""
     if kernel.kind != "conv":
         return False
-    return DEPTHWISE in (kernel.shape or "") or any(_size(each) < 8 for each in kernel.misaligned)
+    return kernel.is_depthwise or any(_size(each) < 8 for each in kernel.misaligned)
 
 
 def _size(named: str) -> int:
@@ -259,7 +258,7 @@ def _efficiency_fix(worst: Kernel, document: Document) -> str:
         return f"Use {_MORE_SAMPLES} and, if sizes are steady, torch.backends.cudnn.benchmark=True."
     if worst.kind == "attention" and worst.precision in SLOW_PRECISIONS:
         return "Run attention in bf16 or fp16: the flash kernels take no fp32."
-    if worst.kind == "attention" and MASK_TENSOR in (worst.shape or ""):
+    if worst.kind == "attention" and worst.has_mask_tensor:
         return (
             "Its mask is a tensor, so it skips no scores. If that mask is only causal, pass "
             "is_causal=True in its place; if it is padding, pack the sequences."
@@ -273,8 +272,7 @@ def _efficiency_fix(worst: Kernel, document: Document) -> str:
     if worst.shape is None:
         return "Record shapes, and `traceutil kernels` shows which sizes are slow, and why."
     if worst.kind == "attention":
-        head = re.search(r" d(\d+)", worst.shape)
-        wider = " and heads of 128" * bool(head and int(head[1]) < 128)
+        wider = " and heads of 128" * ((worst.head_size or 128) < 128)
         return (
             f"Try another attention kernel. All do better with long sequences{wider}, but that "
             "changes the model."

@@ -183,6 +183,19 @@ class Kernel(Record, frozen=True):
         return "upper bound" in (self.caveat or "")
 
     @property
+    def is_depthwise(self) -> bool:
+        return DEPTHWISE in (self.shape or "")
+
+    @property
+    def has_mask_tensor(self) -> bool:
+        return MASK_TENSOR in (self.shape or "")
+
+    @property
+    def head_size(self) -> int | None:
+        found = re.search(r" d(\d+)", self.shape or "")
+        return int(found[1]) if found else None
+
+    @property
     def is_unaligned_fallback(self) -> bool:
         return bool(re.search(r"align[12]\b", self.name))
 
