@@ -24,6 +24,8 @@ SELECT activity_id, gpu_id, classified.process_id, stream, class_id, owner, kind
         WHEN span.phase IS NOT NULL THEN span.phase
         WHEN runs_backward THEN 'backward'::step_phase
         WHEN class_id IN (SELECT class_id FROM work_class WHERE kind = 'optimizer') THEN 'optimizer'::step_phase
+        -- What was launched before the capture began may be of any phase.
+        WHEN launch_ns = before_everything() THEN 'other'::step_phase
         WHEN is_compute(owner) AND classified.process_id IN (FROM unmarked_forward) THEN 'forward'::step_phase
         ELSE 'other'::step_phase
     END AS phase,

@@ -9,17 +9,17 @@ WITH whole AS (
         min(start_ns) AS start_ns, max(end_ns) AS end_ns, sum(owned_ns) AS owned_ns, sum(flops) AS flops
     FROM activity_time
     GROUP BY ALL
-), overestimate AS (
-    SELECT DISTINCT gpu_id, operator_id, shape FROM kernel_work WHERE is_overestimated
+), uncounted AS (
+    SELECT DISTINCT gpu_id, operator_id, shape FROM kernel_work WHERE is_overestimated OR bounded_model_flops IS NOT NULL
 ), described AS (
-    SELECT whole.* REPLACE (CASE WHEN overestimate.gpu_id IS NULL THEN whole.flops END AS flops),
+    SELECT whole.* REPLACE (CASE WHEN uncounted.gpu_id IS NULL THEN whole.flops END AS flops),
         short_name, description
     FROM whole
     JOIN work_class USING (class_id)
     LEFT JOIN operator_cost USING (cost_id)
-    LEFT JOIN overestimate
-        ON overestimate.gpu_id = whole.gpu_id AND overestimate.operator_id = whole.operator_id
-        AND overestimate.shape = description
+    LEFT JOIN uncounted
+        ON uncounted.gpu_id = whole.gpu_id AND uncounted.operator_id = whole.operator_id
+        AND uncounted.shape = description
 )
 SELECT
     rank::INTEGER AS rank,  -- The process's rank.

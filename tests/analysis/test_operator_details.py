@@ -64,3 +64,12 @@ def test_the_recorders_frames_are_not_the_users(write):
     h.prompt(process, h.ADD, MS, 2 * MS)
     sources = traceutil.attribute(write(timeline, "torch")).by("source").ms
     assert sources["train.py(86): step"] == pytest.approx(1)
+
+
+def test_work_launched_before_the_capture_is_not_taken_for_forward(write):
+    run = Run()
+    run.process.kernel(h.GEMM, run.now, run.now + 3 * MS)
+    run.now += 3 * MS
+    run.launch(h.GEMM, "aten::mm").launch(h.GEMM, "aten::mm", around="MmBackward0")
+    phases = traceutil.attribute(write(run.timeline, "torch"), window="all").by("phase").ms
+    assert (phases["other"], phases["forward"]) == pytest.approx((3, 2), abs=0.02)

@@ -189,3 +189,10 @@ def test_sampled_metrics_average_to_the_reported_ones(traces, nsys):
             rows("SELECT metric, avg(value) FROM gpu_metrics WHERE step IS NOT NULL GROUP BY 1")
         )
     assert means["sm_active"] == pytest.approx(document.gpu_metrics["sm_active_percent"])
+
+
+def test_a_loose_bound_is_no_count(traces):
+    [path, *_] = sorted((traces / "torch/nanogpt_h100_8rank").glob("*.json*"))
+    with views_of([path]) as (rows, document):
+        [(total,)] = rows("SELECT sum(flops) FROM activities WHERE step IS NOT NULL")
+        assert total == pytest.approx(document.flops.executed)
