@@ -240,5 +240,24 @@ def test_folded_stacks(tmp_path):
     ]
 
 
+def test_folded_stacks_start_with_the_phases_that_were_asked_for(tmp_path):
+    timeline, process = one_gpu()
+    for start, name in (MS, "attn(F)"), (3 * MS, "mlp(B)"):
+        process.range(name, start - 9 * US, start + US)
+        process.kernel(GEMM, start, start + MS, launch=(start - 5 * US, start))
+    [trace], folded = write_kineto(timeline, tmp_path), tmp_path / "step.folded"
+    helpers.traceutil("export", trace, "--phase-pattern", r"\([FB]\)", "-o", folded)
+    assert {line.split(";")[0] for line in folded.read_text().splitlines()} == {"attn(F)", "mlp(B)"}
+
+
+def test_a_diffs_page_has_the_view_that_was_asked_for(tmp_path):
+    sides = [write_kineto(two_modules(us), tmp_path / str(us))[0] for us in (1000, 5000)]
+    options = "--num-steps", "2", "--by", "operator", "--format", "html"
+    page = helpers.traceutil("diff", *sides, *options).stdout
+    assert "By operator" in page
+    # The steps' bounds are unknown, so a lane is longer than a step.
+    assert "its whole window" in page and "One step of each, by" not in page
+
+
 def test_a_trace_that_lacks_a_view_says_how_to_get_it():
     assert "with_stack=True" in helpers.traceutil("demo", "--by", "source").stdout

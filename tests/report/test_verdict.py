@@ -5,7 +5,9 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from tests.report.helpers import document_of
+from fixtures.kineto import write_kineto
+from tests.analysis.helpers import marked_steps
+from tests.report.helpers import chart_data, document_of
 from traceutil.report.html.attribution import attribution_html
 from traceutil.report.html.plan import plan
 from traceutil.report.html.verdict import largest_loss
@@ -87,6 +89,37 @@ def test_a_logged_step_is_told_from_the_traced_one(demo):
     logged = replace(demo, logged=Logged(150, 29, 50), replay=replace(demo.replay, step_ms=150))
     assert largest_loss(logged).heading.endswith("as traced")
     assert plan(logged).stages[0].title == "Today, without the profiler"
+    assert plan(logged).heading.startswith("The plan, without the profiler")
+    said = "That is from the run without the profiler, whose MFU"
+    assert said in attribution_html(logged) and said not in attribution_html(demo)
+
+
+def test_what_may_be_a_graphs_work_is_not_the_largest_loss(traces):
+    loss = largest_loss(document_of(traces / "torch/pipelined_a100_rank_of_16.json.gz"))
+    assert loss.heading == "Largest known loss"
+    assert "queued" not in loss.title
+
+
+def test_an_inferred_row_says_so_in_the_verdict_and_the_charts(demo):
+    ledger = [replace(row, basis="inferred") for row in demo.ledger]
+    page = attribution_html(replace(demo, ledger=ledger))
+    label = "Idle: waiting for data (inferred)"
+    assert f"<h3>{label}</h3>" in page
+    assert label in [bar["label"] for bar in chart_data(page)["waterfall-chart"]["bars"]]
+    assert label in [row["label"] for row in chart_data(page)["ranks-chart"]["rows"]]
+
+
+def test_a_partial_count_is_a_bound_in_the_heat_map(nanogpt):
+    rows = chart_data(attribution_html(nanogpt))["ranks-chart"]["rows"]
+    assert rows[0]["label"] == "Useful model FLOPs (MFU), at least"
+
+
+@pytest.mark.parametrize(
+    ("steps_ms", "is_said"), [([20] * 4, True), ([20, 900], False), ([90, 20, 99, 20, 95], False)]
+)
+def test_only_even_steps_are_said_to_have_no_outlier(tmp_path, steps_ms, is_said):
+    document = document_of(*write_kineto(marked_steps(steps_ms)[0], tmp_path))
+    assert ("No step is an outlier" in attribution_html(document)) == is_said
 
 
 def test_without_an_mfu_the_plan_is_in_milliseconds(demo):
@@ -97,7 +130,7 @@ def test_without_an_mfu_the_plan_is_in_milliseconds(demo):
             plan=[PlanStep(demo.findings[0].id, 150, None, "replay")],
         )
     )
-    assert found.heading == "The plan: a step from 200 to 150 ms"
+    assert found.heading == "The plan, without the profiler: a step from 200 to 150 ms"
     assert [(each.before, each.after) for each in found.stages] == [(100, 100), (100, 75)]
 
 

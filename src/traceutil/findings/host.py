@@ -10,7 +10,6 @@ from traceutil.findings.evidence import duration, waiting_caused
 from traceutil.findings.host_fixes import fix_for
 from traceutil.findings.places import located
 from traceutil.findings.proposal import Proposal, subtracting
-from traceutil.findings.shared_gpu import paused_share
 from traceutil.replay.changes import DropSyncs, Scale, ScaleGaps, ScaleHost
 from traceutil.replay.graph import LOADER, ORDINARY
 from traceutil.replay.loader import loader_floor_ms
@@ -58,7 +57,7 @@ def proposals(document: Document) -> Iterator[Proposal]:
             yield _loading(finding, document)
         else:
             yield Proposal(finding, (ScaleHost(0, [row.removeprefix("idle.")]),))
-    if not paused_share(document):
+    if not document.paused_share:
         yield from _late_starts(document)
 
 

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from traceutil.findings.evidence import duration, largest, points_in
 from traceutil.findings.places import in_kernels
 from traceutil.findings.proposal import Proposal, shortening
-from traceutil.findings.shared_gpu import paused_share
 from traceutil.results.document import OF_SCORES, Document, Finding, Kernel
 from traceutil.results.wording import figure, kernel_title
 
@@ -54,7 +53,7 @@ def proposals(document: Document) -> Iterator[Proposal]:
         is_bound = kind != "attention" and ordinary > (1 - _NEARLY_ALL) * finding.points
         saved = partial(_imprecision, document=document)
         yield replace(shortening(finding, kernels, saved), is_bound=is_bound)
-    for pooled, kernels in () if paused_share(document) else inefficient.items():
+    for pooled, kernels in () if document.paused_share else inefficient.items():
         finding = in_kernels(_efficiency(pooled, kernels, document), kernels)
         yield shortening(finding, kernels, _inefficiency)
     yield from _bandwidth(kept, document)

@@ -11,13 +11,8 @@ from traceutil.results.document import Document, Finding
 _LATE_STARTS = "idle.dependency"  # a turn may also fall between two kernels
 
 
-def paused_share(document: Document) -> float:
-    """What every GPU loses. One that loses more is a straggler, and has that finding."""
-    return min(gpu.paused_percent or 0 for gpu in document.gpus) / 100
-
-
 def proposals(document: Document) -> Iterator[Proposal]:
-    if not (share := paused_share(document)):
+    if not (share := document.paused_share):
         return
     kernels = [each for each in document.kernels if not each.owner.endswith("_exposed")]
     rows = {row for kernel in kernels for row in kernel.rows} - {"useful"}

@@ -10,7 +10,7 @@ def diff_report(compared: Compared, view: str | None = None) -> Report:
     def html() -> str:
         from traceutil.report.html.diff import diff_html
 
-        return diff_html(compared)
+        return diff_html(compared, view)
 
     difference = compared.difference
     is_synthetic = compared.before.synthetic or compared.after.synthetic

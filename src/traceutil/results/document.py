@@ -434,6 +434,11 @@ class Document(Record, frozen=True, kw_only=True):
         return waiting if launches_graphs and waiting >= _LEAST_UNSEEN_POINTS else 0
 
     @property
+    def paused_share(self) -> float:
+        """What every GPU's kernels lose to another process. One that loses more is a straggler."""
+        return min((gpu.paused_percent or 0 for gpu in self.gpus), default=0) / 100
+
+    @property
     def most_mfu(self) -> float:
         """The ceiling, if all unseen work were matmuls."""
         return self.mfu_ceiling + self.unseen_work_points

@@ -23,7 +23,7 @@ _MOST_BARS = 10
 _MOST_LINES = 80
 
 
-def diff_html(compared: Compared) -> str:
+def diff_html(compared: Compared, view: str | None = None) -> str:
     difference = compared.difference
     sides = {"Before": compared.before, "After": compared.after}
     longest = max((step.ms for side in sides.values() for step in side.by_step), default=0)
@@ -56,7 +56,7 @@ def diff_html(compared: Compared) -> str:
         legend=_legend(difference, rows),
         timeline=timeline.timeline_tables(step) if step else [],
         steps={label: view_page(side, "step")[:1] for label, side in sides.items()},
-        code=diff.code_page(difference, top=12),
+        code=diff.code_page(difference, view, top=12),
         kinds=diff.kinds_table(difference, 12),
         kernels=diff.kernels_table(difference, 25),
     )

@@ -28,9 +28,9 @@ class Plan:
 def plan(document: Document) -> Plan | None:
     if not (document.plan and (start := document.replay)):
         return None
-    is_traced = start.step_ms == document.period_ms
+    unprofiled = ", without the profiler" * (start.step_ms != document.period_ms)
     runs = [
-        ("Today" + ", without the profiler" * (not is_traced), start.step_ms, start.mfu, False),
+        (f"Today{unprofiled}", start.step_ms, start.mfu, False),
         *(
             (f"{number}. {finding.title}", step.step_ms, step.mfu, step.basis == "at_best")
             for number, (step, finding) in enumerate(
@@ -42,16 +42,15 @@ def plan(document: Document) -> Plan | None:
     at_best = ", at best" * (end.basis == "at_best")
     period = "step" if document.window.steps else "window"
     if start.mfu and end.mfu:
-        heading = f"The plan: from MFU {percent(start.mfu)} to {percent(end.mfu)}{at_best}"
+        change = f"from MFU {percent(start.mfu)} to {percent(end.mfu)}"
         bars = "Bars are MFU" + ", out of 100%" * (end.mfu <= 100)
         lengths = [100 * (mfu or 0) / max(100, end.mfu) for _, _, mfu, _ in runs]
     else:
-        times = f"from {figure(start.step_ms)} to {figure(end.step_ms)} ms"
-        heading = f"The plan: a {period} {times}{at_best}"
+        change = f"a {period} from {figure(start.step_ms)} to {figure(end.step_ms)} ms"
         bars = f"Bars are the {period}’s time"
         lengths = [100 * ms / start.step_ms for _, ms, _, _ in runs]
     stages = [
         Stage(*run, before, after)
         for run, before, after in zip(runs, [lengths[0], *lengths], lengths, strict=False)
     ]
-    return Plan(heading, bars, stages)
+    return Plan(f"The plan{unprofiled}: {change}{at_best}", bars, stages)

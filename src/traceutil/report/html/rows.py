@@ -1,6 +1,7 @@
 """The colours and short labels of ledger rows."""
 
 from traceutil.report.html.names import clipped
+from traceutil.results.document import LedgerRow
 from traceutil.results.wording import row_title
 
 MIXED = "mixed"  # the colour of what belongs to no one family
@@ -31,3 +32,7 @@ def leaf_label(row_id: str, points: float = 0) -> str:
     top, _, leaf = row_id.partition(".")
     title = row_title(row_id, points)
     return clipped(f"{FAMILIES.get(top, top)}: {title}" if leaf else title)
+
+
+def row_label(row: LedgerRow) -> str:
+    return leaf_label(row.id, row.points) + " (inferred)" * (row.basis == "inferred")

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from traceutil.report import advice, summary
-from traceutil.report.html.rows import family_of, leaf_label
+from traceutil.report.html.rows import family_of, row_label
 from traceutil.report.ledger import families
 from traceutil.results.document import Document, Finding, LedgerRow
-from traceutil.results.wording import figure, per_period, row_title
+from traceutil.results.wording import figure, per_period, percent, row_title
 
 _MAY_BE_USEFUL = ("matmul.unsplit", "other_compute.")
 
@@ -59,11 +59,21 @@ def gain(finding: Finding, document: Document) -> tuple[str, str]:
     return change[:1].upper() + change[1:], f"{rest}."
 
 
+def start_of_gains(document: Document) -> str:
+    """Where that is not the traced run, whose MFU heads the page."""
+    start = document.replay
+    if start is None or start.step_ms == document.period_ms:
+        return ""
+    mfu = f", whose MFU is {percent(start.mfu)}" if start.mfu else ""
+    return f"That is from the run without the profiler{mfu}."
+
+
 def largest_loss(document: Document) -> Loss | None:
     """Among the rows that are surely lost, and that a change can reach."""
-    is_exact = document.exact_mfu is not None
+    may_be_useful: tuple[str, ...] = _MAY_BE_USEFUL if document.exact_mfu is None else ()
+    may_be_useful += ("idle.dependency",) * bool(document.unseen_work_points)
     rows = [row for row in document.ledger if row.id != "useful"]
-    unsure = [row for row in rows if not is_exact and row.id.startswith(_MAY_BE_USEFUL)]
+    unsure = [row for row in rows if row.id.startswith(may_be_useful)]
     sure = [row for row in rows if row not in unsure and row.id != "matmul.sustained"]
     worst = max(sure, key=lambda row: row.points, default=None)
     if worst is None or worst.points < 0.05:
@@ -78,11 +88,13 @@ def largest_loss(document: Document) -> Loss | None:
     elif larger := _larger_family(worst, sure):
         heading = "Largest single loss"
         text += f" {larger}"
+    if document.paused_share:
+        text += " Another process’s turns on the GPU lengthen every kernel’s row."
     if document.logged and document.logged.profiler_ms >= 0.01 * document.period_ms:
         heading += ", as traced"
         logged = figure(document.logged.step_ms)
         text += f" Without the profiler a step takes {logged} ms, and its losses may differ."
-    return Loss(heading, leaf_label(worst.id), worst.points, text)
+    return Loss(heading, row_label(worst), worst.points, text)
 
 
 def _larger_family(worst: LedgerRow, rows: list[LedgerRow]) -> str | None:

@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from traceutil.report.html.charts.thinning import thinned
 from traceutil.report.html.names import clipped
-from traceutil.report.html.rows import leaf_label
-from traceutil.report.ledger import families
+from traceutil.report.html.rows import row_label
+from traceutil.report.ledger import families, family_title
 from traceutil.results.document import Document
 
 _MOST_RANKS = 1024
@@ -34,14 +34,14 @@ def heat(document: Document) -> Heat | None:
     points = {row.id: [rank.points.get(row.id, 0) for rank in shown] for row in document.ledger}
     # Large rows, and small ones that are large on some rank.
     largest = sorted(points, key=lambda row: -max(map(abs, points[row])))[:_MOST_HEAT_ROWS]
-    ordered = [leaf.id for leaves in families(document.ledger).values() for leaf in leaves]
+    ordered = [leaf for leaves in families(document.ledger).values() for leaf in leaves]
     rows = [
         HeatRow(
-            leaf_label(row, document.points(row)),
-            median(points[row]),
-            [round(each, 2) for each in points[row]],
+            family_title(row.id, document) if row.id == "useful" else row_label(row),
+            median(points[row.id]),
+            [round(each, 2) for each in points[row.id]],
         )
         for row in ordered
-        if row in largest and max(map(abs, points[row])) >= _VISIBLE_POINTS
+        if row.id in largest and max(map(abs, points[row.id])) >= _VISIBLE_POINTS
     ]
     return Heat([clipped(str(rank.key)) for rank in shown], rows)

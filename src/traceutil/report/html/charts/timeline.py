@@ -130,8 +130,8 @@ def _track(kind: str, samples: Iterable[str], states: dict[str, State]) -> Timel
 def timeline_tables(chart: Lanes) -> list[Table]:
     """The time that each lane spends in each colour."""
     tables = {
-        "Each GPU's step, in ms, from the samples": ("gpu", "hidden"),
-        "Each host during its GPU's step, in ms, from the samples": ("host",),
+        "Each GPU's time, in ms, from the samples": ("gpu", "hidden"),
+        "Each host's time meanwhile, in ms, from the samples": ("host",),
     }
     made = (_table(chart, title, kinds) for title, kinds in tables.items())
     return [table for table in made if table.rows]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Struct
 
 from traceutil.report.html.names import clipped
-from traceutil.report.html.rows import FAMILIES, MIXED, colour_of, leaf_label
+from traceutil.report.html.rows import FAMILIES, MIXED, colour_of, row_label
 from traceutil.report.ledger import families
 from traceutil.results.document import Document, LedgerRow, is_under
 from traceutil.results.wording import row_title
@@ -59,7 +59,7 @@ def _losses(rows: Sequence[LedgerRow]) -> Iterator[tuple[str, str, float]]:
     small = 0.0
     for top, leaves in families(rows).items():
         large = [leaf for leaf in leaves if abs(leaf.points) >= _OWN_BAR_POINTS]
-        yield from ((leaf_label(leaf.id, leaf.points), leaf.id, leaf.points) for leaf in large)
+        yield from ((row_label(leaf), leaf.id, leaf.points) for leaf in large)
         rest = sum(leaf.points for leaf in leaves if leaf not in large)
         if abs(rest) >= _OWN_BAR_POINTS / 2:
             yield f"{FAMILIES.get(top, top)}: the rest" if large else row_title(top), top, rest
