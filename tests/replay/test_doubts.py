@@ -148,3 +148,28 @@ def test_a_kernel_of_another_rank_matches_nothing(write):
         h.prompt(timeline.process(), name, MS, 2 * MS)
     with pytest.raises(traceutil.InputError, match="largest kernels on rank 0 are nvjet"):
         traceutil.whatif(write(timeline), "kernel:reduce@rank0=2")
+
+
+def test_one_faster_rank_of_a_subset_is_a_bound(traces):
+    path = traces / "pipelines/heavy_last_stage/rank6.json.gz"
+    one, every = (traceutil.whatif(path, f"compute{rank}=2") for rank in ("@rank6", ""))
+    assert (one.basis, every.basis) == ("at_best", "replay")
+    assert "untraced ranks keep their pace" in text_of(one)
+
+
+@pytest.mark.parametrize(("kernel", "waits"), [("SendRecv", True), ("gemm", False)])
+def test_a_matched_kernels_waiting_is_said_to_stay(traces, kernel, waits):
+    prediction = traceutil.whatif(traces / "pipelines/heavy_last_stage", f"kernel:{kernel}=2")
+    assert ("waiting_not_scaled" in warnings_of(prediction)) == waits
+
+
+@pytest.mark.parametrize(("name", "basis"), [("gloo:all_reduce", "at_best"), ("log", "replay")])
+def test_a_faster_host_need_not_shorten_a_collective_on_the_cpu(write, name, basis):
+    timeline, process = h.one_gpu()
+    for step in range(4):
+        start = (1 + 20 * step) * MS
+        process.range(f"ProfilerStep#{step}", start, start + 20 * MS)
+        process.range(name, start + US, start + 10 * MS)
+        h.prompt(process, h.GEMM, start + 10 * MS + 20 * US, start + 20 * MS - 20 * US)
+        process.call("cudaStreamSynchronize", start + 11 * MS, start + 20 * MS - 10 * US)
+    assert traceutil.whatif(write(timeline, "torch"), "host=2").basis == basis

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from traceutil.findings.evidence import duration
+from traceutil.findings.evidence import duration, points_in
 from traceutil.replay.changes import Change, Scale
 from traceutil.replay.loader import background_wait_points, loader_work_ms
 from traceutil.replay.predictor import Predictor
@@ -26,6 +26,15 @@ def bounds(
     """A sentence for each reason, other than a declined replay."""
     if sentence := _loader_bound(speedups, change, after_ms, document, predictor):
         yield sentence
+    may_be_subset = document.is_subset or document.has_unknown_partners
+    if may_be_subset and any(each.rank is not None and each.factor > 1 for each in speedups):
+        yield "The untraced ranks keep their pace, so the step may gain far less, or nothing."
+    on_cpu = sum(each.points for each in document.idle if each.awaits_cpu_collective)
+    if on_cpu >= _LEAST_POINTS and any(e.sort == "host" and e.factor > 1 for e in speedups):
+        yield (
+            f"Of the host's time, {duration(on_cpu, document)} is in collectives on the CPU, "
+            "which the network or another rank may hold up."
+        )
     unsplit = sum(map(document.points, _waiting_among_transfers(document, predictor)))
     unsplit = min(unsplit, 100 * faster_traffic_ms(change, predictor.graph) / document.period_ms)
     if unsplit >= _LEAST_POINTS:
@@ -82,6 +91,7 @@ def warnings(
         yield Notice("replay_subset", subset)
     yield from _logged_time(document, predictor)
     yield from _unmoved_waiting(change, document, predictor)
+    yield from _matched_waiting(speedups, document, predictor)
     in_graphs = document.points("other_compute.graph")
     if in_graphs >= _LEAST_POINTS and any(each.sort in _PASSED_OVER_BY_GRAPHS for each in speedups):
         yield Notice(
@@ -98,6 +108,27 @@ def warnings(
             "The replay lacks some of this work, as it does a GPU loader's. That part changes by "
             f"{duration(lacking, document)}, and the answer may be off by as much.",
         )
+
+
+def _matched_waiting(
+    speedups: Sequence[Speedup], document: Document, predictor: Predictor
+) -> Iterator[Notice]:
+    """A profiler's list of kernels counts that waiting as their time."""
+    named = [each for each in speedups if each.sort == "kernel"]
+    names = {work.name for work in predictor.graph.classes for each in named if each.selects(work)}
+    matched = [kernel for kernel in document.kernels if kernel.name in names]
+    waiting = points_in(matched, "comm.wait", *["comm.bubble"] * _splits_sends(predictor))
+    if waiting >= _LEAST_POINTS:
+        yield Notice(
+            "waiting_not_scaled",
+            f"Kernels of those names spend up to {duration(waiting, document)} in waiting for "
+            "other ranks. Only their moving of data changes.",
+        )
+
+
+def _splits_sends(predictor: Predictor) -> bool:
+    """Whether it tells a pipeline's transfers from its waiting."""
+    return not (predictor.declined or predictor.graph.has_open_pipeline())
 
 
 def _logged_time(document: Document, predictor: Predictor) -> Iterator[Notice]:
@@ -143,5 +174,5 @@ def _waiting_among_transfers(document: Document, predictor: Predictor) -> Iterat
     """Rows that a prediction takes for transfer, though they may be waiting."""
     if document.is_subset or (predictor.declined and len(document.gpus) > 1):
         yield "comm.unsplit"
-    if predictor.declined or predictor.graph.has_open_pipeline():
+    if not _splits_sends(predictor):
         yield "comm.bubble"

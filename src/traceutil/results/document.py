@@ -220,6 +220,10 @@ class IdleEvidence(Record, frozen=True):
     places: list[Place] = []
     sync_points: dict[str, float] = {}
 
+    @property
+    def awaits_cpu_collective(self) -> bool:
+        return (self.host_activity or "").startswith("gloo:")
+
 
 class Collective(Record, frozen=True):
     kind: str
@@ -279,6 +283,7 @@ class Pipeline(Record, frozen=True):
     textbook_points: float | None
     schedule_points: float | None = None
     imbalance_points: float | None = None
+    transfer_points: float | None = None
 
 
 class Overlap(Record, frozen=True):
@@ -420,6 +425,12 @@ class Document(Record, frozen=True, kw_only=True):
     def is_subset(self) -> bool:
         """Whether the job has GPUs that are not among `gpus`."""
         return len(self.gpus) < self.job.gpus
+
+    @property
+    def has_unknown_partners(self) -> bool:
+        """Whether it communicates with GPUs that were not traced, and whose number is unknown."""
+        lacks_some = self.is_subset or len(self.gpus) == 1
+        return lacks_some and not self.job.is_size_known and bool(self.collectives)
 
     @property
     def exact_mfu(self) -> float | None:
