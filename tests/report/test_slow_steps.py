@@ -3,6 +3,8 @@
 import pytest
 
 import traceutil
+from fixtures.stalls import Stall
+from fixtures.training import training_run
 from tests.analysis import helpers as h
 from tests.analysis.helpers import MS, US
 
@@ -41,3 +43,10 @@ def test_a_lasting_change_of_pace(write, slow_steps):
 @pytest.mark.parametrize("steps_ms", [[20, 30] * 6, [20] * 9 + [30] * 3, [20] * 6 + [21] * 6])
 def test_other_unevenness_is_no_change_of_pace(write, steps_ms):
     assert "at first" not in page(write(h.marked_steps(steps_ms)[0]))
+
+
+def test_a_stall_that_others_wait_for_in_their_next_step_is_one_delay(write):
+    run = training_run(ranks=4, steps=8, stalls=[Stall("checkpoint", 200 * MS, [0], [5])])
+    text = page(write(run.timeline, "torch"))
+    assert "Step 5 loses 200 ms, mostly in “saving a checkpoint” on rank 0." in text
+    assert "worst of" not in text

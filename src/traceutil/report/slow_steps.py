@@ -1,6 +1,7 @@
 """What to say of a step that is unusually slow, and of a change of pace."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from statistics import median
 
 from traceutil.results.document import OUTSIDE_KERNELS, Document, SubLedger
@@ -19,13 +20,40 @@ def uneven_steps(document: Document, more: str = "--by step") -> Iterator[str]:
         yield _change_of_pace(*runs)
         slower_ms = max(map(_pace_ms, runs))
         slow = [part for part in slow if part.ms > _LEAST_CHANGE * slower_ms]
-    if slow:
-        worst = max(slow, key=lambda part: part.ms)
-        others = f" It is the worst of {len(slow)}: see {more}." * (len(slow) > 1)
-        yield (
-            f"Step {worst.key} takes {figure(worst.excess_ms or 0)} ms longer than the median, "
-            f"{what_grew(worst, usual_ms(document.by_step))}.{others}"
-        )
+    if not (delays := _delays(slow, document)):
+        return
+    first, *echo = worst = max(delays, key=_excess_ms)
+    ms, place = figure(_excess_ms(worst)), what_grew(first, usual_ms(document.by_step))
+    others = f" It is the worst of {len(delays)}: see {more}." * (len(delays) > 1)
+    if echo:
+        waiting = f"The other ranks wait for it in step {echo[0].key}"
+        yield f"Step {first.key} loses {ms} ms, {place}. {waiting}.{others}"
+    else:
+        yield f"Step {first.key} takes {ms} ms longer than the median, {place}.{others}"
+
+
+def _delays(slow: list[SubLedger], document: Document) -> list[list[SubLedger]]:
+    """A stall late in one rank's step holds the others up in their next, and is one delay."""
+    before = {step.key: earlier for earlier, step in pairwise(document.by_step)}
+    delays: list[list[SubLedger]] = []
+    for step in slow:
+        stalled = before.get(step.key)
+        if stalled and delays[-1:] == [[stalled]] and _is_echo(step, stalled, len(document.gpus)):
+            delays[-1].append(step)
+        else:
+            delays.append([step])
+    return delays
+
+
+def _is_echo(step: SubLedger, stalled: SubLedger, gpus: int) -> bool:
+    is_waiting = step.excess_rank is None and step.excess_row in ("comm.wait", "comm.bubble")
+    # The mean step holds only one GPU's part of the stall.
+    most_ms = _LEAST_CHANGE * (gpus - 1) * _excess_ms([stalled])
+    return is_waiting and stalled.excess_rank is not None and _excess_ms([step]) <= most_ms
+
+
+def _excess_ms(steps: Sequence[SubLedger]) -> float:
+    return sum(step.excess_ms or 0 for step in steps)
 
 
 def what_grew(step: SubLedger, usual: Rows) -> str:
