@@ -23,7 +23,9 @@ WHERE gpu_id != last_gpu_id
 UNION ALL
 SELECT last_gpu_id, gpu_id, stage IS NOT NULL
 FROM worst JOIN blamed_wait ON root_id = last_gpu_id
-WHERE stage IS NULL OR stage IN (SELECT stage FROM gpu_stage GROUP BY ALL HAVING count(*) = 1);
+WHERE stage IS NULL OR stage IN (SELECT stage FROM gpu_stage GROUP BY ALL HAVING count(*) = 1)
+-- One that hardly waits is as late, and would hide a part of the excess.
+QUALIFY stage IS NOT NULL OR ns >= max(ns) OVER (PARTITION BY last_gpu_id) / 5;
 
 -- One row for each of the worst and each GPU on either side, with its weight in that side's mean step.
 CREATE TABLE compared_gpu AS

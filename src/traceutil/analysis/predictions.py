@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from traceutil.errors import InputError
 from traceutil.findings.ranking import advise
-from traceutil.replay.changes import Balance, ScaleHost
+from traceutil.replay.changes import Balance, ScaleHost, scaled_sends
 from traceutil.replay.predictor import Predictor
 from traceutil.results import document as doc
 from traceutil.results.hosts import STALLS
@@ -74,16 +74,22 @@ def _textbook_points(settings: Settings) -> float | None:
 
 
 def _with_even_stages(document: doc.Document, predictor: Predictor) -> doc.Pipeline | None:
-    """The waiting that remains with even work and no stalls in a host is the schedule's own."""
+    """What remains with even work, no stalls in a host and free transfers is the schedule's own."""
     pipeline = document.pipeline
     if pipeline is None or predictor.declined or document.is_subset:
         return pipeline
     even = Balance(), ScaleHost(0, [row.removeprefix("idle.") for row in STALLS])
-    gain = 100 * (predictor.step_ms - predictor.after_ms(even, 0)) / document.period_ms
+    even_ms = predictor.after_ms(even, 0)
+    gain = 100 * (predictor.step_ms - even_ms) / document.period_ms
     remaining = sum(map(document.points, ("comm.bubble", "comm.wait", *STALLS))) - gain
-    schedule = min(max(remaining, 0), pipeline.bubble_points)
+    left = min(max(remaining, 0), pipeline.bubble_points)
+    moving_ms = even_ms - predictor.after_ms((*even, scaled_sends(0)), 0)
+    transfer = min(max(100 * moving_ms / document.period_ms, 0), left)
     return replace(
-        pipeline, schedule_points=schedule, imbalance_points=pipeline.bubble_points - schedule
+        pipeline,
+        schedule_points=left - transfer,
+        imbalance_points=pipeline.bubble_points - left,
+        transfer_points=transfer,
     )
 
 

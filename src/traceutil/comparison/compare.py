@@ -140,7 +140,8 @@ def _doubted_share(side: Document) -> float:
 
 
 def _scaling(before: Document, after: Document) -> records.Scaling | None:
-    if before.job.gpus == after.job.gpus:
+    is_unknown = before.has_unknown_partners or after.has_unknown_partners
+    if before.job.gpus == after.job.gpus or is_unknown:
         return None
     growth = after.job.gpus / before.job.gpus
     weak = 100 * before.period_ms / after.period_ms
@@ -172,19 +173,19 @@ def _mismatches(before: Document, after: Document) -> Iterator[Notice]:
         )
     work = _work_ratio(before, after)
     if work and before.job.gpus == after.job.gpus and abs(work - 1) > _SAME_WORK:
-        larger = after if work > 1 else before
-        advice = (
-            ". That may be only in the counting: with the same model and batch, compare step time "
-            "rather than MFU"
-            if 1 - min(work, 1 / work) <= _doubted_share(larger)
-            else ", so compare MFU rather than step time"
-        )
+        by_time = "with the same model and batch, compare step time rather than MFU"
+        advice = ", so compare MFU rather than step time"
+        if _ranks(before) != _ranks(after):
+            advice = f". That may be only because the ranks' shares differ: {by_time}"
+        elif 1 - min(work, 1 / work) <= _doubted_share(after if work > 1 else before):
+            advice = f". That may be only in the counting: {by_time}"
         yield Notice(
             "different_work",
             f"A step of AFTER counts {work:.2f}× the FLOPs of one of BEFORE{advice}.",
         )
     for label, side, other in (("BEFORE", before, after), ("AFTER", after, before)):
-        if other.job.is_size_known and not side.job.is_size_known and side.collectives:
+        may_differ = other.job.is_size_known or other.job.gpus != side.job.gpus
+        if may_differ and not side.job.is_size_known and side.collectives:
             yield Notice(
                 "job_size_unknown",
                 f"{label} communicates, and does not say how large its job is. If it is over "
@@ -197,8 +198,7 @@ def _mismatches(before: Document, after: Document) -> Iterator[Notice]:
             f"{label}'s steps are one stretch of time, divided by --num-steps. They may hold more "
             "or less than the other side's with no change in the run.",
         )
-    ranks = [{gpu.rank for gpu in side.gpus} for side in (before, after)]
-    if before.job.gpus == after.job.gpus and ranks[0] != ranks[1]:
+    if _scaling(before, after) is None and _ranks(before) != _ranks(after):
         yield Notice(
             "different_ranks",
             "The sides hold different ranks. A rank that works longer waits less, so time may move "
@@ -218,6 +218,10 @@ def _mismatches(before: Document, after: Document) -> Iterator[Notice]:
             f"above all as {was} in BEFORE and {now} in AFTER. That may be no change in the run, "
             "as when only one trace records its operators.",
         )
+
+
+def _ranks(document: Document) -> set[int]:
+    return {gpu.rank for gpu in document.gpus}
 
 
 def _gpu(document: Document) -> str:

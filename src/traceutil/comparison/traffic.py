@@ -35,7 +35,7 @@ def traffic_change(row: RowChange, before: Document, after: Document) -> str:
     if not (old and new):
         return f"{name} is {'new' if new else 'gone'}, at {figure(abs(growth(kind)))} ms"
     if is_bubble:
-        return f"the stages send and receive {_work(old, new)}"
+        return f"{_moving(row, before, after)}the stages send and receive {_work(old, new)}"
     may_wait = any(each.includes_waiting or each.wait_ms for each in (*old, *new))
     return (
         f"{name} ran for {figure(_whole_ms(old))} ms in all and now runs for "
@@ -43,6 +43,19 @@ def traffic_change(row: RowChange, before: Document, after: Document) -> str:
         + ", with any waiting for other ranks"
         * may_wait
     )
+
+
+def _moving(bubble: RowChange, before: Document, after: Document) -> str:
+    """A first clause, where the transfers themselves hold most of the bubble's change."""
+    was, now = _between_stages_ms(before), _between_stages_ms(after)
+    if was is None or now is None or (now - was) / bubble.delta_ms < 0.5:
+        return ""
+    return f"moving data between stages cost {figure(was)} ms, and now costs {figure(now)}; "
+
+
+def _between_stages_ms(side: Document) -> float | None:
+    points = side.pipeline.transfer_points if side.pipeline else None
+    return points and points / 100 * side.period_ms
 
 
 def one_sided_slow_group(rows: Sequence[RowChange], before: Document, after: Document) -> str:

@@ -1,13 +1,16 @@
 """Says for which rank the others wait longer, and what that rank does more of."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from traceutil.results.difference import RowChange
 from traceutil.results.document import Document, Straggler
-from traceutil.results.wording import figure, reason_for, row_title, straggler_reason
+from traceutil.results.wording import figure, listed_ranks, reason_for, row_title, straggler_reason
+
+_NOTICEABLE = 0.1
 
 
 class Delay(NamedTuple):
@@ -20,38 +23,58 @@ def delay(row: RowChange, before: Document, after: Document) -> Delay | None:
     label, worse, better = (
         ("AFTER", after, before) if row.delta_ms > 0 else ("BEFORE", before, after)
     )
-    ranks: dict[tuple[int, int], str] = {}
-    for late in worse.stragglers:
-        # A heavy stage's ranks share the blame.
-        who = f"stage {late.stage}" if late.reason == "heavy_stage" else f"rank {late.rank}"
-        ranks[late.rank, late.device] = who
+    names = {_key(late): _name(late) for late in (*better.stragglers, *worse.stragglers)}
     ms: defaultdict[str, float] = defaultdict(float)
     for sign, side in (1, worse), (-1, better):
         for late in side.stragglers:
-            if who := ranks.get((late.rank, late.device), ""):
-                ms[who] += sign * late.points / 100 * side.period_ms
+            ms[names[_key(late)]] += sign * late.points / 100 * side.period_ms
     who = max(ms, key=ms.__getitem__, default="")
-    if ms[who] < abs(row.delta_ms) / 2:
+    if ms[who] < max(abs(row.delta_ms), sum(each for each in ms.values() if each > 0)) / 2:
         return None
-    late = next(each for each in worse.stragglers if ranks[each.rank, each.device] == who)
+    late = next(each for each in worse.stragglers if names[_key(each)] == who)
     evidence = f"in {label}, the mean GPU waits {figure(ms[who])} ms more for {who}"
+    beyond = _beyond_the_row(ms[who] - abs(row.delta_ms), ms.values(), row)
     if not (change := _change(late, better, ms[who])):
-        return Delay(f"Waiting for {who}", f"{evidence}, whose own time does not show why")
-    title = (
-        f"Waiting for {who} ({row_title(max(change.excess_ms, key=change.excess_ms.__getitem__))})"
-    )
+        evidence += f", whose own time does not show why{beyond}"
+        if worse.is_subset:
+            passing_on = "It may be passing on an untraced rank's delay"
+            return Delay(f"Waiting for {who} or an untraced rank", f"{evidence}. {passing_on}")
+        return Delay(f"Waiting for {who}", evidence)
+    cause = row_title(max(change.excess_ms, key=change.excess_ms.__getitem__))
     if change.reason == late.reason == "heavy_stage":
         more = figure(change.excess_ms["heavy_stage"])
-        return Delay(title, f"{evidence}, which has {more} ms more work a step")
+        evidence += f", which has {more} ms more work a step{beyond}"
+        return Delay(f"Waiting for {who} ({cause})", evidence)
     whose = f"as to rank {late.rank}, " * (late.reason == "heavy_stage")
-    return Delay(title, f"{evidence}; {whose}{straggler_reason(change, worse)}")
+    evidence += f"; {whose}{straggler_reason(change, worse)}"
+    changes = (_change(each, better, ms[who]) for each in worse.stragglers if each is not late)
+    if alike := sorted(each.rank for each in changes if each and each.reason == change.reason):
+        who = f"ranks {listed_ranks(sorted([late.rank, *alike]))}"
+        evidence += f". Likewise rank{'s' * bool(alike[1:])} {listed_ranks(alike)}"
+    return Delay(f"Waiting for {who} ({cause})", evidence + beyond)
+
+
+def _key(late: Straggler) -> tuple[int, int]:
+    return late.rank, late.device
+
+
+def _name(late: Straggler) -> str:
+    """A heavy stage's ranks share the blame."""
+    return f"stage {late.stage}" if late.reason == "heavy_stage" else f"rank {late.rank}"
+
+
+def _beyond_the_row(excess_ms: float, changes_ms: Iterable[float], row: RowChange) -> str:
+    """A further sentence, where the wait for one rank grew by more than the row did."""
+    if excess_ms < _NOTICEABLE * abs(row.delta_ms):
+        return ""
+    if (less_ms := -sum(each for each in changes_ms if each < 0)) >= excess_ms / 2:
+        return f". The wait for other ranks is {figure(less_ms)} ms shorter"
+    return ". Some of that is in other rows, or is offset as the late rank itself waits less"
 
 
 def _change(late: Straggler, other: Document, waited_ms: float) -> Straggler | None:
     """The straggler with only the excess that it lacks on the other side."""
-    same = (
-        each for each in other.stragglers if (each.rank, each.device) == (late.rank, late.device)
-    )
+    same = (each for each in other.stragglers if _key(each) == _key(late))
     known = next((each.excess_ms for each in same), {})
     excess = {name: ms - known.get(name, 0) for name, ms in late.excess_ms.items()}
     excess = {name: ms for name, ms in excess.items() if ms > 0}

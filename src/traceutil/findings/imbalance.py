@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from traceutil.findings.evidence import duration, waiting_caused
 from traceutil.findings.gpu_work import compute_ms, compute_ms_beside, copy_ms, excess_points
 from traceutil.findings.proposal import Proposal, subtracting
-from traceutil.replay.changes import Effect, EndTurns, EvenData, Scale
+from traceutil.replay.changes import Effect, EndTurns, EvenData, Scale, scaled_sends
 from traceutil.results.document import Document, Finding, Gpu, Straggler, is_under
 from traceutil.results.wording import (
     blame,
     figure,
+    ideal_pipeline,
     listed_ranks,
     per_period,
     straggler_reason,
@@ -41,6 +42,7 @@ def proposals(document: Document, settings: Settings) -> Iterator[Proposal]:
     yield from _unexplained(document)
     yield from list(_heavy_stage(document)) or _uneven_work(document)
     yield from _bubble(document, settings)
+    yield from _between_stages(document)
     yield from _turns(document)
 
 
@@ -83,7 +85,11 @@ def _stragglers(cause: str, document: Document) -> Iterator[Proposal]:
         points = max(
             points, excess_points(_excess_ms(worst, row), _gpu_of(worst, document), document)
         )
-    others = [f"rank {each.rank}" for each in late[1:] if each.points >= worst.points / 4]
+    others = [
+        f"rank {each.rank}"
+        for each in late[1:]
+        if each.points >= worst.points / 4 or _excess_ms(each, row) >= _excess_ms(worst, row) / 2
+    ]
     why = (
         blame(worst, document)
         if having[0] == worst
@@ -103,7 +109,7 @@ def _stragglers(cause: str, document: Document) -> Iterator[Proposal]:
         points=points,
         evidence=f"It {why}.{likewise}",
         fix=_FIXES[cause] + _MAY_BE_DATA * may_be_data,
-        assumption="if it keeps pace",
+        assumption="if they keep pace" if others else "if it keeps pace",
     )
     change = (effect for each in late for effect in _at_peers_pace(each, document))
     yield Proposal(finding, tuple(change), evens_out=True)
@@ -267,7 +273,7 @@ def _bubble(document: Document, settings: Settings) -> Iterator[Proposal]:
     if pipeline.schedule_points is not None:
         points = pipeline.schedule_points
         evidence += (
-            f" With even stages and no stalls, {duration(points, document)} of that would remain."
+            f" With {ideal_pipeline(pipeline)}, {duration(points, document)} of that would remain."
         )
     elif pipeline.textbook_points is not None:
         points = min(points, pipeline.textbook_points)
@@ -284,3 +290,19 @@ def _bubble(document: Document, settings: Settings) -> Iterator[Proposal]:
         assumption="if that halves",
     )
     yield replace(subtracting(finding, document), follows=EVENING_OUT)
+
+
+def _between_stages(document: Document) -> Iterator[Proposal]:
+    if not (points := document.pipeline and document.pipeline.transfer_points):
+        return
+    finding = Finding(
+        id="pipeline.transfer",
+        title="Transfers between the stages hold the pipeline up",
+        rows=["comm.bubble"],
+        points=points / 2,
+        evidence=f"Of the bubble, {duration(points, document)} would go if they took no time.",
+        fix="Check their links: NCCL_DEBUG=INFO shows the path, and nccl-tests its rate. Send "
+        "asynchronously, beside the next microbatch's compute.",
+        assumption="if they take half as long",
+    )
+    yield Proposal(finding, (scaled_sends(0.5),))

@@ -75,6 +75,10 @@ def scaled_traffic(left: float) -> Scale:
     return Scale(lambda work: left if work.owner == "comm_exposed" else 1)
 
 
+def scaled_sends(left: float) -> Scale:
+    return Scale(lambda work: left if work.collective == "send_recv" else 1)
+
+
 class Changer:
     """Applies changes to one graph, and remembers each effect's factors."""
 

@@ -7,7 +7,15 @@ from traceutil.report.hosts import host_verdict, memory_text
 from traceutil.report.logged import logged_pace
 from traceutil.report.slow_steps import uneven_steps
 from traceutil.results.document import Document, Straggler
-from traceutil.results.wording import blame, counted, figure, job_size, per_period, percent
+from traceutil.results.wording import (
+    blame,
+    counted,
+    figure,
+    ideal_pipeline,
+    job_size,
+    per_period,
+    percent,
+)
 
 _SUSTAINED_SOURCES = {
     "given": "that you gave as sustained",
@@ -167,7 +175,7 @@ def observations(document: Document) -> Iterator[str]:
         text += f", and up to {pipeline.gap_points:.1f} in gaps" * (pipeline.gap_points >= 0.05)
         if pipeline.schedule_points is not None:
             cost = f"the schedule costs {pipeline.schedule_points:.1f}"
-            yield f"{text}. With even stages and no stalls, {cost}."
+            yield f"{text}. With {ideal_pipeline(pipeline)}, {cost}."
         elif pipeline.textbook_points is None:
             yield f"{text}. The schedule's own part takes both --pp and --microbatches to tell."
         else:

@@ -3,7 +3,15 @@
 import re
 from collections.abc import Sequence
 
-from traceutil.results.document import Collective, Document, Kernel, Place, Straggler, Where
+from traceutil.results.document import (
+    Collective,
+    Document,
+    Kernel,
+    Pipeline,
+    Place,
+    Straggler,
+    Where,
+)
 from traceutil.results.hosts import is_host_bound, one_host_stands_out
 
 _TITLES = {
@@ -198,3 +206,10 @@ def places_text(places: Sequence[Place], document: Document) -> str:
 
 def percent(value: float) -> str:
     return f"{value:.2f}%" if 0 < value < 1 else f"{value:.1f}%"
+
+
+def ideal_pipeline(pipeline: Pipeline) -> str:
+    """What leaves only the schedule's own bubble."""
+    if (pipeline.transfer_points or 0) < 0.05:
+        return "even stages and no stalls"
+    return "even stages, no stalls and free transfers"

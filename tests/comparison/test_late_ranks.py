@@ -1,0 +1,102 @@
+"""Which ranks a change in waiting is put down to, and what a subset of the ranks can show."""
+
+from functools import cache
+
+import pytest
+
+import traceutil
+from fixtures.kineto import write_kineto
+from fixtures.pipeline import pipeline_run
+from fixtures.stalls import Stall
+from fixtures.training import training_run
+from tests.analysis.helpers import MS, codes
+from tests.helpers import text_of
+
+
+def loading(*ranks):
+    return training_run(ranks=4, steps=4, stalls=[Stall("data_loading", 20 * MS, ranks)])
+
+
+def collecting_in_turn():
+    stalls = [Stall("gc", 30 * MS, [rank], [rank, rank + 4]) for rank in range(4)]
+    return training_run(ranks=4, steps=8, stalls=stalls)
+
+
+RUNS = {
+    "even": lambda: training_run(ranks=4, steps=4),
+    "one loader": lambda: loading(1),
+    "two loaders": lambda: loading(1, 2),
+    "in turn": collecting_in_turn,
+    "slow": lambda: training_run(ranks=4, steps=4, slowdown={1: 1.3}),
+    "slower": lambda: training_run(ranks=4, steps=4, slowdown={1: 1.3, 2: 1.5}),
+    "slow half": lambda: training_run(ranks=8, steps=4, slowdown=dict.fromkeys(range(4, 8), 1.3)),
+    "larger batch": lambda: training_run(ranks=4, steps=4, extra_batch={1: 4}),
+    "pipeline": lambda: pipeline_run("1f1b"),
+    "slow link": lambda: pipeline_run("1f1b", link_gbs=20),
+}
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    @cache
+    def analysed(name, *ranks):
+        paths = write_kineto(RUNS[name]().timeline, tmp_path_factory.mktemp("run"))
+        return traceutil.attribute([paths[rank] for rank in ranks] or paths)
+
+    return analysed
+
+
+def test_ranks_that_are_as_late_do_not_hide_each_others_excess(result):
+    text = text_of(traceutil.diff(result("even"), result("two loaders")))
+    assert "Waiting for ranks 1, 2 (waiting for data)" in text
+    assert "loses 20.0 ms more a step" in text
+
+
+def test_the_fix_for_a_slow_machine_gives_the_even_jobs_step(result):
+    finding = result("slow half").to_dict()["findings"][0]
+    assert finding["step_ms_after"] == pytest.approx(result("even").step_ms, rel=0.02)
+    assert finding["assumption"] == "if they keep pace"
+    assert finding["evidence"].partition("Likewise")[2].count("rank") == 3
+
+
+def test_no_rank_is_named_where_all_stall_in_turn(result):
+    text = text_of(traceutil.diff(result("one loader"), result("in turn")))
+    assert "no single rank accounts for most" in text
+    assert "aiting for rank" not in text
+
+
+def test_a_wait_that_replaces_another_says_so(result):
+    text = text_of(traceutil.diff(result("slow"), result("slower")))
+    assert "more for rank 2" in text
+    assert "The wait for other ranks is" in text
+
+
+def test_a_rank_behind_an_untraced_one_is_not_blamed_alone(traces):
+    others = [path for path in (traces / "pipelines/slow_gpu").glob("rank*") if path.name[4] != "0"]
+    sides = traces / "pipelines/heavy_last_stage", others
+    assert "or an untraced rank" in text_of(traceutil.diff(*map(traceutil.attribute, sides)))
+
+
+def test_one_ranks_larger_batch_is_no_reason_to_compare_mfu(result):
+    warnings = traceutil.diff(result("larger batch"), result("larger batch", 1)).warnings
+    assert "step time rather than MFU" in warnings.set_index("code").message["different_work"]
+
+
+def test_two_ranks_of_a_job_of_unknown_size_have_no_scaling(traces):
+    ranks = (traces / f"nsys/allgather_a100_2node/rank{rank}.sqlite" for rank in (0, 4))
+    change = traceutil.diff(*ranks, num_steps=1)
+    assert change.to_dict()["scaling"] is None
+    assert {"job_size_unknown", "different_ranks"} <= codes(change)
+
+
+def test_a_slow_link_between_stages_is_not_the_schedules(result):
+    quick, slow = result("pipeline"), result("slow link")
+
+    def ms(side, part):
+        return side.to_dict()["pipeline"][f"{part}_points"] / 100 * side.step_ms
+
+    assert ms(slow, "schedule") == pytest.approx(ms(quick, "schedule"), rel=0.02)
+    added_ms = ms(slow, "transfer") - ms(quick, "transfer")
+    assert added_ms == pytest.approx(slow.step_ms - quick.step_ms, rel=0.02)
+    assert slow.to_dict()["plan"][0]["finding"] == "pipeline.transfer"
+    assert "moving data between stages" in text_of(traceutil.diff(quick, slow))
