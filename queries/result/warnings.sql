@@ -1,6 +1,6 @@
 -- Warnings from reading and from each GPU, with those of many files or GPUs said once.
--- Needs: job/capture_warnings, job/clocks, job/communication, job/gpus, job/held_up, job/matmuls
--- Needs: summary/gpus, summary/steps, summary/warnings, lib/time
+-- Needs: job/anchors, job/capture_warnings, job/clocks, job/communication, job/gpus, job/held_up
+-- Needs: job/matmuls, summary/gpus, summary/steps, summary/warnings, lib/time
 -- Parameters: $several_files, $is_size_known
 WITH of_files AS (
     SELECT code, min(path) AS path, arg_min(message, path) AS message, count(DISTINCT path) AS files
@@ -71,9 +71,8 @@ SELECT DISTINCT 'step_numbers_differ',
     || 'so --by step and --steps mix up their steps.'
 FROM (
     SELECT root_id, avg(end_ns - start_ns) AS ns, min(start_ns - zero_ns) AS first_ns, max(end_ns - zero_ns) AS last_ns,
-        max(middle(start_ns, end_ns) - zero_ns) > min(end_ns - zero_ns) AND min(middle(start_ns, end_ns) - zero_ns)
-            < max(start_ns - zero_ns) AS names_two_steps
-    FROM step JOIN job_clock USING (gpu_id)
+        max(anchor_ns - zero_ns) > min(end_ns - zero_ns) AND min(anchor_ns - zero_ns) < max(start_ns - zero_ns) AS names_two_steps
+    FROM step JOIN job_clock USING (gpu_id) JOIN step_anchor USING (gpu_id, step, start_ns)
     WHERE source != 'extent'
     GROUP BY root_id, step
 )

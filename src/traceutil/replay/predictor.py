@@ -20,7 +20,7 @@ from traceutil.replay.graph import LOADER, Floats, Graph
 from traceutil.replay.left_out import LeftOut
 from traceutil.replay.loader import background_wait_points, loader_floor_ms, loader_work_ms
 from traceutil.replay.network import Durations, Network
-from traceutil.replay.subtraction import saved_in_turns_ms
+from traceutil.replay.subtraction import owned_a_step_ns, saved_in_turns_ms
 from traceutil.replay.unprofiled import (
     SLOWED_BY_PROFILER,
     USUAL_ERROR,
@@ -169,8 +169,10 @@ class Predictor:
         predicted -= self._subtracted_ms(change)
         floor = self._floor_ms(change)
         if not self._replays_whole_window():
-            # Where a sample of the steps runs a little long, so does its floor.
-            floor *= min(1, self.step_ms / self._base_ms)
+            # Where a sample of the steps runs a little long, so does its floor, unless kernels set
+            # that and they do not.
+            is_of_gpu = not self._base and floor > self._host_floor_ms(change)
+            floor *= min(1, max(self.step_ms / self._base_ms, is_of_gpu * self._kernels_share))
         return max(predicted, min(floor, self.step_ms), self._least_ms, self._loader_ms(change))
 
     def _loader_ms(self, change: Change) -> float:
@@ -227,6 +229,14 @@ class Predictor:
         own_ns = np.maximum(kernels_ns, np.bincount(lane, whole_ns * is_hidden)[lane])
         busiest_ms = float((own_ns / self._periods[events.gpu]).max()) / 1e6
         return max(self._step_ms(floors), busiest_ms * is_tied)
+
+    @cached_property
+    def _kernels_share(self) -> float:
+        """The kernels' time in the window's mean step over that in the replayed ones."""
+        events = self.graph.events
+        sampled_ns = events.duration_ns * self._changer.computes / self._periods[events.gpu]
+        computes = [work.is_compute for work in self.graph.classes]
+        return float(owned_a_step_ns(self.graph)[computes].sum() / (sampled_ns.sum() or 1))
 
     @cached_property
     def _floor_excess_ms(self) -> float:
