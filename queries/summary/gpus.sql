@@ -23,7 +23,7 @@ SELECT gpu_id, process.*, device_of(gpu_id) AS device, device.* EXCLUDE (process
     first_ns, last_ns, least(first_ns, first_range_ns, first_call_ns) AS recording_ns,
     coalesce(has_shapes, false) AS has_shapes,
     coalesce(has_stacks, false) AS has_stacks, coalesce(uses_ddp, false) AS uses_ddp,
-    activities_outside, paused_percent,
+    activities_outside, paused_percent, turn_ns / 1e6 AS pause_ms,
     process.process_id IN (SELECT process_id FROM marker) AS has_markers,
     process.process_id IN (
         SELECT process_id FROM host_call SEMI JOIN (FROM call_role WHERE role = 'graph') USING (name_id)

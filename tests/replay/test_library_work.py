@@ -194,3 +194,15 @@ def test_steps_that_capture_graphs_are_left_out_unless_that_recurs(write, captur
     result = traceutil.attribute(write(timeline))
     assert list(result.by("step").index) == list(kept)
     assert h.codes(result) == ({"setup_skipped"} if len(kept) < 5 else set())
+
+
+@pytest.mark.parametrize(("gap_ms", "is_a_turn"), [(2.5, True), (40, False)])
+def test_only_a_short_wait_in_the_queue_is_another_process_s_turn(write, gap_ms, is_a_turn):
+    timeline = stretched([2.5] * 6)
+    [process] = timeline.processes
+    free = max(each.end_ns for each in process.activities)
+    start = free + int(gap_ms * MS)
+    process.kernel(h.GEMM, start, start + MS, launch=(free - 20 * US, free - 15 * US))
+    findings = findings_of(write(timeline))
+    assert ("idle.dependency" in findings["gpu.shared"]["rows"]) == is_a_turn
+    assert ("idle.dependency" in findings) != is_a_turn

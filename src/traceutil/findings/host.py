@@ -10,6 +10,7 @@ from traceutil.findings.evidence import duration, waiting_caused
 from traceutil.findings.host_fixes import fix_for
 from traceutil.findings.places import located
 from traceutil.findings.proposal import Proposal, subtracting
+from traceutil.findings.shared_gpu import turns_between_kernels
 from traceutil.replay.changes import DropSyncs, Scale, ScaleGaps, ScaleHost
 from traceutil.replay.graph import LOADER, ORDINARY
 from traceutil.replay.loader import loader_floor_ms
@@ -19,6 +20,7 @@ from traceutil.results.wording import figure, per_period
 
 _MENTIONED_POINTS = 0.1
 _LEAST_PLACE_POINTS = 0.05
+_MOST = 0.6  # of two equal stalls, neither is most
 _STARVED_POINTS = 2  # with less idle time, the GPU is being fed
 _TITLES = {
     "idle.data_loading": "The GPU waits for data",
@@ -57,7 +59,7 @@ def proposals(document: Document) -> Iterator[Proposal]:
             yield _loading(finding, document)
         else:
             yield Proposal(finding, (ScaleHost(0, [row.removeprefix("idle.")]),))
-    if not document.paused_share:
+    if not turns_between_kernels(document):
         yield from _late_starts(document)
 
 
@@ -252,8 +254,9 @@ def _one_off(row: str, longest: IdleEvidence, document: Document) -> str:
     if (steps := document.window.steps or 0) <= 2:
         return ""
     whole_ms = document.points(row) / 100 * document.period_ms * steps
-    if longest.longest_ms > whole_ms * len(document.gpus) / 2:
+    most_ms = _MOST * whole_ms
+    if longest.longest_ms > most_ms * len(document.gpus):
         return f" That one gap is most of it, so the gain needs one every {steps} steps."
-    if step := next((each for each in document.by_step if each.ms_in(row) > whole_ms / 2), None):
+    if step := next((each for each in document.by_step if each.ms_in(row) > most_ms), None):
         return f" Step {step.key} has most of it, so the gain needs one such step in {steps}."
     return ""

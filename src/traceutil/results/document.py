@@ -118,6 +118,7 @@ class Gpu(Record, frozen=True):
     stage: int | None = None
     loader_work_ms: float | None = None
     paused_percent: float | None = None
+    pause_ms: float | None = None
 
 
 class SubLedger(Record, frozen=True):
@@ -446,8 +447,9 @@ class Document(Record, frozen=True, kw_only=True):
 
     @property
     def paused_share(self) -> float:
-        """What every GPU's kernels lose to another process. One that loses more is a straggler."""
-        return min((gpu.paused_percent or 0 for gpu in self.gpus), default=0) / 100
+        """What kernels lose to another process, if every GPU has one. Else those are stragglers."""
+        percents = [gpu.paused_percent or 0 for gpu in self.gpus]
+        return sum(percents) / len(percents) / 100 if percents and all(percents) else 0
 
     @property
     def most_mfu(self) -> float:
