@@ -1,31 +1,41 @@
 -- The GPUs in which waiting has its root, and those with which the worst are compared.
 -- Makes: late_gpu, late_peer, compared_gpu
--- Needs: job/blame, job/gpus, job/rates, job/stages, lib/time
+-- Needs: job/blame, job/gpus, job/overworked, job/rates, job/stages, lib/time
 
--- One row for each GPU that others wait for.
+-- One row for each GPU that others wait for, or would if the later ones kept pace.
 CREATE TABLE late_gpu AS
-SELECT root_id AS last_gpu_id, sum(ns) AS ns, sum(ns * weight) AS weighted, sum(all_to_all_ns) AS all_to_all_ns,
-    sum(ns / coalesce(steps, 1)) / count(*) AS usual_wait_ns
-FROM blamed_wait JOIN gpu_rate USING (gpu_id) JOIN gpu USING (gpu_id)
-GROUP BY ALL;
+WITH awaited AS (
+    SELECT root_id AS gpu_id, sum(ns) AS ns, sum(ns * weight) AS weighted, sum(all_to_all_ns) AS all_to_all_ns,
+        sum(ns / coalesce(steps, 1)) / count(*) AS usual_wait_ns
+    FROM blamed_wait JOIN gpu_rate USING (gpu_id) JOIN gpu USING (gpu_id)
+    GROUP BY ALL
+)
+SELECT gpu_id AS last_gpu_id, coalesce(COLUMNS(awaited.* EXCLUDE (gpu_id)), 0)
+FROM awaited FULL JOIN (SELECT gpu_id FROM workload WHERE is_overworked) USING (gpu_id);
 
 -- One row for each of the worst and each GPU with the same work: the rest of its stage, or else those that waited for it.
+-- A GPU that is as late is no peer, as it would hide a part of the excess.
 CREATE TABLE late_peer AS
-WITH worst AS (
+WITH overworked AS MATERIALIZED (
+    FROM workload WHERE is_overworked ORDER BY ns DESC, gpu_id LIMIT 8
+), worst AS (
     SELECT last_gpu_id, stage
-    FROM late_gpu LEFT JOIN gpu_stage ON gpu_id = last_gpu_id
-    ORDER BY ns DESC, last_gpu_id
-    LIMIT 8
+    FROM (FROM late_gpu WHERE ns > 0 ORDER BY ns DESC, last_gpu_id LIMIT 8)
+    LEFT JOIN gpu_stage ON gpu_id = last_gpu_id
+    WHERE last_gpu_id NOT IN (SELECT gpu_id FROM overworked)
 )
-SELECT last_gpu_id, gpu_id, false AS is_other_stage
+SELECT own.gpu_id AS last_gpu_id, peer.gpu_id, own.team = -1 AND own.stage IS NOT NULL AS is_other_stage
+FROM overworked own JOIN workload peer USING (team)
+WHERE NOT peer.is_overworked
+UNION ALL
+SELECT last_gpu_id, gpu_id, false
 FROM worst JOIN gpu_stage USING (stage)
 WHERE gpu_id != last_gpu_id
 UNION ALL
 SELECT last_gpu_id, gpu_id, stage IS NOT NULL
-FROM worst JOIN blamed_wait ON root_id = last_gpu_id
+FROM worst JOIN blamed_wait ON root_id = last_gpu_id JOIN (SELECT gpu_id, window_ns FROM gpu) USING (gpu_id)
 WHERE stage IS NULL OR stage IN (SELECT stage FROM gpu_stage GROUP BY ALL HAVING count(*) = 1)
--- One that hardly waits is as late, and would hide a part of the excess.
-QUALIFY stage IS NOT NULL OR ns >= max(ns) OVER (PARTITION BY last_gpu_id) / 5;
+QUALIFY stage IS NOT NULL OR ns >= least(window_ns / 100, max(ns) OVER (PARTITION BY last_gpu_id) / 5);
 
 -- One row for each of the worst and each GPU on either side, with its weight in that side's mean step.
 CREATE TABLE compared_gpu AS

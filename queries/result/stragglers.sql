@@ -37,7 +37,7 @@ WITH by_step AS (
 )
 SELECT rank, device, stage, round(ns)::BIGINT AS wait_caused_ns,
     weighted / (SELECT point FROM scale) AS points,
-    100 * ns / sum(ns) OVER () AS percent_of_waiting, 100 * all_to_all_ns / ns AS all_to_all_percent,
+    100 * ns / sum(ns) OVER () AS percent_of_waiting, coalesce(100 * all_to_all_ns / nullif(ns, 0), 0) AS all_to_all_percent,
     CASE WHEN reason_ns >= usual_wait_ns / 4 THEN reason END AS reason, coalesce(excess_ms, MAP {}) AS excess_ms,
     coalesce(late_steps, MAP {}) AS late_steps
 FROM late_gpu

@@ -56,13 +56,18 @@ def test_the_fix_for_a_slow_machine_gives_the_even_jobs_step(result):
     finding = result("slow half").to_dict()["findings"][0]
     assert finding["step_ms_after"] == pytest.approx(result("even").step_ms, rel=0.02)
     assert finding["assumption"] == "if they keep pace"
-    assert finding["evidence"].partition("Likewise")[2].count("rank") == 3
+    assert finding["title"].endswith("ranks 4, 5, 6, 7")
 
 
 def test_no_rank_is_named_where_all_stall_in_turn(result):
     text = text_of(traceutil.diff(result("one loader"), result("in turn")))
     assert "no single rank accounts for most" in text
     assert "aiting for rank" not in text
+
+
+def test_a_known_fault_is_not_denied_where_a_second_rank_takes_over_the_wait(result):
+    text = text_of(traceutil.diff(result("one loader"), result("two loaders")))
+    assert "for rank 1, whose own time changed less" in text
 
 
 def test_a_wait_that_replaces_another_says_so(result):

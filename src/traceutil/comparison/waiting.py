@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from traceutil.results.difference import RowChange
 from traceutil.results.document import Document, Straggler
-from traceutil.results.wording import figure, listed_ranks, reason_for, row_title, straggler_reason
+from traceutil.results.wording import figure, named_ranks, reason_for, row_title, straggler_reason
 
 _NOTICEABLE = 0.1
 
@@ -35,6 +35,8 @@ def delay(row: RowChange, before: Document, after: Document) -> Delay | None:
     evidence = f"in {label}, the mean GPU waits {figure(ms[who])} ms more for {who}"
     beyond = _beyond_the_row(ms[who] - abs(row.delta_ms), ms.values(), row)
     if not (change := _change(late, better, ms[who])):
+        if late.reason:
+            return Delay(f"Waiting for {who}", f"{evidence}, whose own time changed less{beyond}")
         evidence += f", whose own time does not show why{beyond}"
         if worse.is_subset:
             passing_on = "It may be passing on an untraced rank's delay"
@@ -48,9 +50,9 @@ def delay(row: RowChange, before: Document, after: Document) -> Delay | None:
     whose = f"as to rank {late.rank}, " * (late.reason == "heavy_stage")
     evidence += f"; {whose}{straggler_reason(change, worse)}"
     changes = (_change(each, better, ms[who]) for each in worse.stragglers if each is not late)
-    if alike := sorted(each.rank for each in changes if each and each.reason == change.reason):
-        who = f"ranks {listed_ranks(sorted([late.rank, *alike]))}"
-        evidence += f". Likewise rank{'s' * bool(alike[1:])} {listed_ranks(alike)}"
+    if alike := [each.rank for each in changes if each and each.reason == change.reason]:
+        who = named_ranks([late.rank, *alike])
+        evidence += f". Likewise {named_ranks(alike)}"
     return Delay(f"Waiting for {who} ({cause})", evidence + beyond)
 
 

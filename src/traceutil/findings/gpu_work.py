@@ -26,3 +26,11 @@ def excess_points(excess_ms: float, gpu: Gpu, document: Document) -> float:
     own_ms = gpu.window_ns / (gpu.steps or 1) / 1e6
     is_longer = document.window.source == "extent" and own_ms > _LONGER * document.period_ms
     return 100 * excess_ms / (own_ms if is_longer else document.period_ms)
+
+
+def lagging_share(document: Document) -> float:
+    """Of all the GPUs' compute, what steadily slow ones add."""
+    slow = "slower_kernels"
+    steady = (late for late in document.stragglers if slow not in late.late_steps)
+    lag_ms = sum(late.excess_ms.get(slow, 0) for late in steady if late.reason == slow)
+    return lag_ms and lag_ms / sum(map(compute_ms, document.gpus))

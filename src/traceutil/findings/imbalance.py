@@ -16,6 +16,7 @@ from traceutil.results.wording import (
     figure,
     ideal_pipeline,
     listed_ranks,
+    named_ranks,
     per_period,
     straggler_reason,
 )
@@ -31,6 +32,8 @@ _FIXES = {
 }
 _MAY_BE_DATA = " If another rank is the slow one in another capture, suspect uneven data instead."
 EVENING_OUT = ("pipeline.heavy_stage", *(f"straggler.{each}" for each in (*_FIXES, "uneven_work")))
+_HARDLY_PERCENT = 5  # of the waiting
+_MOST_EXPLAINED = 8  # see job/peers.sql
 _HEAVY = 1.05  # times the median stage's or GPU's work
 
 
@@ -76,6 +79,9 @@ def _stragglers(cause: str, document: Document) -> Iterator[Proposal]:
     having = [each for each in document.stragglers if _has_cause(each, cause, document)]
     if not (late := [replace(each, reason=cause) for each in having]):
         return
+    if cause == "slower_kernels" and _are_slow_in_turn(late, document):
+        yield _slow_in_turn(late, document)
+        return
     worst, size = late[0], len(document.gpus)
     row = "copy" if cause == "more_copying" else cause
     points = waiting_caused(document, row)[worst.rank] * size / (size - 1)  # its own time goes too
@@ -86,7 +92,7 @@ def _stragglers(cause: str, document: Document) -> Iterator[Proposal]:
             points, excess_points(_excess_ms(worst, row), _gpu_of(worst, document), document)
         )
     others = [
-        f"rank {each.rank}"
+        each.rank
         for each in late[1:]
         if each.points >= worst.points / 4 or _excess_ms(each, row) >= _excess_ms(worst, row) / 2
     ]
@@ -95,7 +101,10 @@ def _stragglers(cause: str, document: Document) -> Iterator[Proposal]:
         if having[0] == worst
         else f"has a second fault: {straggler_reason(worst, document)}"
     )
-    likewise = f" Likewise {', '.join(others)}." if others else ""
+    if is_hidden := having[0] == worst and worst.percent_of_waiting < _HARDLY_PERCENT:
+        why = f"is seldom the last to arrive, but {straggler_reason(worst, document)}"
+    likewise = f" Likewise {named_ranks(others)}." if others else ""
+    who = named_ranks([worst.rank, *others])
     # Without shapes, a longer sequence need not show in a kernel's grid.
     may_be_data = (
         cause == "slower_kernels"
@@ -104,15 +113,47 @@ def _stragglers(cause: str, document: Document) -> Iterator[Proposal]:
     )
     finding = Finding(
         id=f"straggler.{cause}",
-        title=f"The other ranks wait for rank {worst.rank}",
+        title=f"{who.capitalize()} would hold the others up next"
+        if is_hidden
+        else f"The other ranks wait for {who}",
         rows=_waiting_rows(document),
         points=points,
-        evidence=f"It {why}.{likewise}",
+        evidence=f"{f'Rank {worst.rank}' if others else 'It'} {why}.{likewise}",
         fix=_FIXES[cause] + _MAY_BE_DATA * may_be_data,
         assumption="if they keep pace" if others else "if it keeps pace",
     )
-    change = (effect for each in late for effect in _at_peers_pace(each, document))
-    yield Proposal(finding, tuple(change), evens_out=True)
+    change = tuple(effect for each in late for effect in _at_peers_pace(each, document))
+    if cause == "more_work" and others:
+        # So much work cannot vanish, and the rest must take their share.
+        change = (EvenData([each.rank for each in document.stragglers if _is_faulty(each)]),)
+        finding = replace(finding, assumption="if the work is even")
+    yield Proposal(finding, change, evens_out=True, may_be_next=is_hidden)
+
+
+def _is_faulty(late: Straggler) -> bool:
+    return late.reason == "slower_kernels"
+
+
+def _are_slow_in_turn(late: list[Straggler], document: Document) -> bool:
+    in_bursts = sum("slower_kernels" in each.late_steps for each in late)
+    is_common = in_bursts >= max(3, min(len(document.gpus), _MOST_EXPLAINED) / 2)
+    return is_common and late[0].percent_of_waiting < 50
+
+
+def _slow_in_turn(late: list[Straggler], document: Document) -> Proposal:
+    waited = sum(each.points for each in late)
+    finding = Finding(
+        id="straggler.slower_kernels",
+        title="The slowest GPU changes from step to step",
+        rows=_waiting_rows(document),
+        points=waited,
+        evidence=f"In some steps, each of {named_ranks(each.rank for each in late)} runs the same "
+        f"kernels more slowly. Waiting for them takes {duration(waited, document)}.",
+        fix="No one GPU is at fault. Check the power limit and the cooling of all (nvidia-smi -q "
+        "-d PERFORMANCE), and whether other processes share them.",
+        assumption="if all keep their mean pace",
+    )
+    return Proposal(finding, (EvenData([]),), evens_out=True)
 
 
 def _has_cause(late: Straggler, cause: str, document: Document) -> bool:
@@ -202,7 +243,7 @@ def _heavy_stage(document: Document) -> Iterator[Proposal]:
     least_ms = {s: compute_ms_beside(gpu, quickest[heavy], document) for s, gpu in quickest.items()}
     usual_ms = median(ms for stage, ms in least_ms.items() if stage != heavy)
     ranks = [gpu.rank for gpu in stages[heavy]]
-    slow_gpus = {each.rank for each in document.stragglers if each.reason == "slower_kernels"}
+    slow_gpus = {each.rank for each in document.stragglers if _is_faulty(each)}
     if least_ms[heavy] < _HEAVY * usual_ms or slow_gpus.issuperset(ranks):
         return
     is_last = heavy == max(stages) and not document.is_subset

@@ -7,6 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from traceutil.findings.evidence import duration, largest, points_in
+from traceutil.findings.gpu_work import lagging_share
 from traceutil.findings.places import in_kernels
 from traceutil.findings.proposal import Proposal, shortening
 from traceutil.results.document import OF_SCORES, Document, Finding, Kernel
@@ -35,6 +36,7 @@ def proposals(document: Document) -> Iterator[Proposal]:
     by_time = {row.id for row in document.ledger if row.basis == "inferred"}
     inefficient: defaultdict[str | None, list[Kernel]] = defaultdict(list)
     imprecise: defaultdict[str, list[Kernel]] = defaultdict(list)
+    lag = lagging_share(document)
     covered = _covered_tails(document.kernels)
     replaced = set(map(id, attention_products(document)))
     kept = [kernel for kernel in document.kernels if id(kernel) not in replaced]
@@ -43,9 +45,11 @@ def proposals(document: Document) -> Iterator[Proposal]:
             continue
         if _is_imprecise(kernel):
             imprecise[kernel.kind].append(kernel)
-        elif _excess(kernel) > 0 and id(kernel) not in covered and not has_few_channels(kernel):
+        elif id(kernel) in covered or has_few_channels(kernel):
+            continue
+        elif _excess(sound := _on_sound_gpus(kernel, lag)) > 0:
             is_pooled = f"matmul.efficiency.{kernel.kind}" in by_time
-            inefficient[None if is_pooled else kernel.kind].append(kernel)
+            inefficient[None if is_pooled else kernel.kind].append(sound)
     for kind, kernels in imprecise.items():
         finding = in_kernels(_precision(kind, kernels, document), kernels)
         ordinary = sum(kernel.points for kernel in kernels if kernel.owner == "other_matmul")
@@ -57,6 +61,15 @@ def proposals(document: Document) -> Iterator[Proposal]:
         finding = in_kernels(_efficiency(pooled, kernels, document), kernels)
         yield shortening(finding, kernels, _inefficiency)
     yield from _bandwidth(kept, document)
+
+
+def _on_sound_gpus(kernel: Kernel, lag: float) -> Kernel:
+    """A slow GPU's lag has a finding of its own, and is no fault of the kernel's."""
+    row = f"matmul.efficiency.{kernel.kind}"
+    if (lost := min(lag * kernel.points, kernel.rows.get(row, 0))) <= 0:
+        return kernel
+    rows = kernel.rows | {row: kernel.rows[row] - lost}
+    return replace(kernel, points=kernel.points - lost, rows=rows)
 
 
 def attention_products(document: Document) -> list[Kernel]:

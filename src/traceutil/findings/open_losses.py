@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from traceutil.findings.copies import LINK_ROWS
 from traceutil.findings.evidence import points_in
+from traceutil.findings.gpu_work import lagging_share
 from traceutil.findings.matmuls import excess_behind_precision, has_few_channels
 from traceutil.findings.places import sites_of
 from traceutil.results.document import Document, Finding, LedgerRow, OpenLoss, Where, is_under
@@ -42,6 +43,7 @@ _FEW_CHANNELS = (
     "is known."
 )
 _PRECISION_FIRST = "Most is in kernels of a slow precision: change that first, and look again."
+_SLOW_GPUS = "Slow GPUs add to it. On the others, these run about as fast as good kernels do."
 _NO_GAIN = "A fix gains under 1% for now, as something else then limits the step."
 _PROFILERS = "In the run without the profiler, a fix gains under 1%."
 
@@ -71,9 +73,16 @@ def open_losses(
             losses.append(OpenLoss(row.id, row.points, False, _FEW_CHANNELS))
         elif key == "matmul" and excess_behind_precision(document.kernels, row.id) > row.points / 2:
             losses.append(OpenLoss(row.id, row.points, False, _PRECISION_FIRST))
+        elif key == "matmul" and _lag_in(row, document) > row.points / 4:
+            losses.append(OpenLoss(row.id, row.points, False, _SLOW_GPUS))
         else:
             losses.append(OpenLoss(row.id, row.points, key in _UNKNOWN, _reason(key, document)))
     return sorted(losses, key=lambda loss: (not loss.is_unknown, -loss.points))
+
+
+def _lag_in(row: LedgerRow, document: Document) -> float:
+    whole = sum(kernel.points for kernel in document.kernels if row.id in kernel.rows)
+    return whole * lagging_share(document)
 
 
 def _reason(key: str, document: Document) -> str:

@@ -152,6 +152,8 @@ def plan_notes(document: Document) -> Iterator[str]:
     yield "Gains hold if each fix does as assumed. " * (not replay.declined) + basis_text(replay)
     yield from _start_up_note(document)
     waiting = document.points("comm.unsplit") + document.points("comm.bubble")
+    passed_on = sum(late.points for late in document.stragglers if late.reason is None)
+    waiting += min(passed_on, document.points("comm.wait"))
     if document.is_subset and waiting >= 100 * _LARGE_GAIN:
         yield (
             f"Up to {figure(waiting / 100 * document.period_ms)} ms {per_period(document)} may be "

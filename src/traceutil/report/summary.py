@@ -197,7 +197,7 @@ def _is_telling(worst: Straggler, document: Document) -> bool:
         return False
     if worst.reason is None and not document.is_subset:
         return followed >= max(0.1, unsplit + document.points("comm.bubble"))
-    return followed + (worst.reason is not None) * worst.points >= max(0.1, unsplit / 20)
+    return followed + (worst.reason is not None) * worst.points >= max(_JITTER_POINTS, unsplit / 20)
 
 
 def _overlap(document: Document) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The words and number formats that findings and every report share."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from traceutil.results.document import (
     Collective,
@@ -167,6 +167,11 @@ def _more(mean_ms: float, late_steps: int | None, document: Document) -> str:
 
 def listed_ranks(ranks: Sequence[int], most: int = 4) -> str:
     return ", ".join(map(str, ranks[:most])) + ", …" * bool(ranks[most:])
+
+
+def named_ranks(ranks: Iterable[int]) -> str:
+    ordered = sorted(ranks)
+    return f"rank{'s' * bool(ordered[1:])} {listed_ranks(ordered)}"
 
 
 def slow_group(collective: Collective) -> str:
