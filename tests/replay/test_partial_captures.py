@@ -14,7 +14,7 @@ from fixtures.training import training_run
 from fixtures.transformer import Model
 from tests.helpers import messages
 from tests.replay.helpers import stop_capture
-from traceutil.findings.imbalance import EVENING_OUT
+from traceutil.findings.stragglers import EVENING_OUT
 
 ABOUT_GROUPS = re.compile("(?i)collective|nelems|group|seq|rank|split size|dtype")
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from traceutil.findings.evidence import duration
-from traceutil.findings.imbalance import EVENING_OUT
 from traceutil.findings.places import call_sites, located, sites_of
 from traceutil.findings.proposal import Proposal
+from traceutil.findings.stragglers import EVENING_OUT
 from traceutil.replay.changes import Scale
 from traceutil.results.document import (
     OUTSIDE_KERNELS,

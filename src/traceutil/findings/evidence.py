@@ -54,3 +54,7 @@ def waiting_caused(document: Document, cause: str) -> dict[int, float]:
             others = 1 - 1 / len(document.gpus)
             caused[straggler.rank] = min(share, 100 * own_ms / document.period_ms * others)
     return caused
+
+
+def waiting_rows(document: Document) -> list[str]:
+    return ["comm.wait", *["comm.bubble"] * bool(document.points("comm.bubble"))]

@@ -1,7 +1,9 @@
 """One GPU's work against another's, where their captures may differ in length."""
 
+from traceutil.replay.changes import Scale
 from traceutil.results.document import Document, Gpu
 
+HEAVY = 1.05  # times the median stage's or GPU's work
 _LONGER = 1.05  # times another GPU's window
 
 
@@ -34,3 +36,7 @@ def lagging_share(document: Document) -> float:
     steady = (late for late in document.stragglers if slow not in late.late_steps)
     lag_ms = sum(late.excess_ms.get(slow, 0) for late in steady if late.reason == slow)
     return lag_ms and lag_ms / sum(map(compute_ms, document.gpus))
+
+
+def computing(left: float, ranks: list[int]) -> Scale:
+    return Scale(lambda work: max(left, 0) if work.is_compute else 1, ranks)
