@@ -1,7 +1,7 @@
 -- How much of the window each GPU's host works, and how far it runs ahead.
 -- Makes: host_time
--- Needs: rank/host/blocking, rank/slices, rank/steps/extent, rank/steps/window, lib/intervals
--- Needs: lib/time
+-- Needs: rank/host/blocking, rank/host/frees, rank/slices, rank/steps/extent, rank/steps/window
+-- Needs: lib/intervals, lib/time
 
 -- One row a GPU whose launches were recorded.
 CREATE TABLE host_time AS
@@ -27,7 +27,7 @@ WITH launched AS (
     SELECT gpu_id AS lane, row_number() OVER () AS id, reason, own.end_ns, greatest(own.start_ns, max(own.end_ns) OVER (
         PARTITION BY gpu_id ORDER BY own.start_ns, own.end_ns ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
     )) AS start_ns
-    FROM blocked_call own JOIN launched USING (process_id)
+    FROM (FROM blocked_call UNION ALL BY NAME FROM free_wait) own JOIN launched USING (process_id)
 ), waited AS (
     SELECT lane AS gpu_id, sum(part.end_ns - part.start_ns) AS blocked_ns,
         sum(part.end_ns - part.start_ns) FILTER (reason = 'queue') AS queue_ns

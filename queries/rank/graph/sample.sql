@@ -1,7 +1,7 @@
 -- Chooses the steps to replay, and puts the work that the model launched in them in order.
 -- Makes: sampled_step, sampled_work, sampled_call, awaitable
--- Needs: rank/host/names, rank/slices, rank/steps/extent, rank/steps/window, rank/threads
--- Needs: rank/work, store/schema, lib/owners, lib/time
+-- Needs: rank/host/frees, rank/host/names, rank/slices, rank/steps/extent, rank/steps/window
+-- Needs: rank/threads, rank/work, store/schema, lib/owners, lib/time
 
 -- One row for each of a GPU's last steps: four if they are steady, else as many as stay compact.
 -- `turn` counts back from the last. `ready_ns` is when the GPU is free for the step's own work.
@@ -77,8 +77,7 @@ GROUP BY ALL;
 CREATE TABLE sampled_call AS
 WITH named AS (
     SELECT name_id, CASE
-        -- Freeing memory waits for the device too.
-        WHEN regexp_matches(text, '(Device|Ctx|Thread)Synchronize|^(cuda|hip|cuMem)Free$') THEN 'device'
+        WHEN regexp_matches(text, '(Device|Ctx|Thread)Synchronize') OR frees_memory(text) THEN 'device'
         WHEN contains(text, 'StreamSynchronize') THEN 'stream'
         WHEN contains(text, 'EventSynchronize') THEN 'event'
         WHEN contains(text, 'StreamWaitEvent') THEN 'wait'
