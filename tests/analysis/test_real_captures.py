@@ -1,5 +1,6 @@
 """The H100 captures of tests/captures, against what their loop planted and timed."""
 
+import json
 from functools import cache
 
 import msgspec
@@ -9,6 +10,8 @@ import zstandard
 import traceutil
 from fixtures.capture.cases import Case, Truth, cases
 from fixtures.capture.check import Report, Run, checks
+from tests.analysis.helpers import codes
+from tests.helpers import text_of
 from validation.planted import CAPTURES, FIXES, unprofiled_ms
 
 NAMES = list(cases(Case()))
@@ -20,12 +23,16 @@ def result(name):
     return traceutil.attribute(CAPTURES / name, causal=True, flops_per_step=flops)
 
 
+def raw(name):
+    return zstandard.decompress((CAPTURES / name / "rank0.json.zst").read_bytes()).decode()
+
+
 def findings(name):
     return {each["id"]: each for each in result(name).to_dict()["findings"]}
 
 
 def text(name):
-    return " ".join(result(name).render().split())
+    return text_of(result(name))
 
 
 def test_every_planted_loss_is_in_its_row():
@@ -92,5 +99,38 @@ def test_graphs_are_not_advised_to_record_the_shapes_that_they_cannot_have():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_no_capture_names_its_machine(name):
-    trace = zstandard.decompress((CAPTURES / name / "rank0.json.zst").read_bytes()).decode()
+    trace = raw(name)
     assert not [sign for sign in ('"/', "host_name", "PATH") if sign in trace]
+
+
+def test_a_host_that_waits_in_cuda_free_is_not_working():
+    events = json.loads(raw("empty_cache"))["traceEvents"]
+    freeing_ms = sum(each["dur"] for each in events if each.get("name") == "cudaFree") / 1e3
+    [gpu] = result("empty_cache").to_dict()["gpus"]
+    assert 0.8 * freeing_ms < gpu["host_blocked_ms"] * gpu["steps"] < freeing_ms
+
+
+def test_a_graphs_matmuls_are_not_told_to_record_shapes_either():
+    fixes = " ".join(each["fix"] for each in findings("cuda_graphs").values())
+    assert "without graphs" in fixes and "Record shapes" not in fixes
+
+
+def test_a_somewhat_longer_logged_step_is_more_of_the_stall_that_fills_it():
+    run = traceutil.attribute(CAPTURES / "garbage", logged_step_ms=1.1 * result("garbage").step_ms)
+    assert run.findings.step_ms_after[0] == pytest.approx(unprofiled_ms("baseline"), rel=0.1)
+    assert "outside the traced steps" not in text_of(run)
+
+
+# The step's FLOPs take 15.5 ms at the peak, and its kernels 29.
+@pytest.mark.parametrize(
+    ("logged_ms", "doubts"), [(15, {"logged_ignored"}), (22, {"logged_time_short"}), (28, set())]
+)
+def test_a_logged_time_under_the_gpus_own_is_doubted(logged_ms, doubts):
+    run = traceutil.attribute(CAPTURES / "baseline", logged_step_ms=logged_ms)
+    assert {code for code in codes(run) if code.startswith("logged")} == doubts
+
+
+@pytest.mark.parametrize("flag", [{"run_length": "100k"}, {"logged_step_ms": 29}])
+def test_a_whole_window_is_not_said_to_lack_steps(flag):
+    with pytest.raises(traceutil.InputError, match="--window all has no steps"):
+        traceutil.attribute(CAPTURES / "baseline", window="all", **flag)

@@ -99,3 +99,12 @@ def test_a_logged_step_with_no_room_for_a_stall_gains_nothing_from_ending_it(wri
 def test_the_hosts_time_is_not_given_beside_stalls_that_it_may_lack(write):
     trace = recorded(write, stalled("loader"), step_ms=[39], host_ms=[1])
     assert "needs at most" not in flat(traceutil.attribute(trace))
+
+
+def test_the_mean_of_uneven_steps_is_not_set_against_the_slow_one(write):
+    timeline, _ = h.marked_steps([10, 10, 100, 10, 10])
+    trace = recorded(write, timeline, step_ms=[10, 10, 100, 10, 10])
+    assert traceutil.attribute(trace).to_dict()["logged"]["step_ms"] == 28
+    slow = traceutil.attribute(trace, steps="2:3")
+    assert slow.to_dict()["logged"] is None
+    assert "may pick the slow ones" in flat(slow)

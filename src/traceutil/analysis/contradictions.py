@@ -2,45 +2,12 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
-from statistics import fmean
 
 from traceutil.analysis.gpus import JobGpus, stated_size
 from traceutil.replay.unprofiled import USUAL_ERROR
 from traceutil.results.document import Document, Notice
 from traceutil.results.wording import figure
 from traceutil.settings.declared import Settings
-
-_MOST_KERNEL_SLOWDOWN = 2  # by a profiler, with a wide margin
-_SAME = 1.1  # step times up to this ratio
-
-
-def impossible_logged_time(document: Document, settings: Settings) -> Notice | None:
-    logged_ms = settings.logged_step_ms
-    work_ms = fmean(gpu.gpu_work_ms or 0 for gpu in document.gpus)
-    if not (logged_ms and document.window.steps) or logged_ms * _MOST_KERNEL_SLOWDOWN >= work_ms:
-        return None
-    return Notice(
-        "logged_ignored",
-        f"The logged {logged_ms:g} ms is not used, as the GPU alone works {figure(work_ms)} ms a "
-        "step. Is it in milliseconds, and of the same step?",
-    )
-
-
-def unlike_logged_time(document: Document, settings: Settings, is_given: bool) -> Notice | None:
-    """Where a few slow steps, as with logging or evaluation, would pass for the profiler's cost."""
-    logged_ms, mean_ms = settings.logged_step_ms, document.period_ms
-    median_ms = document.window.median_step_ms
-    if not (logged_ms and median_ms) or logged_ms > _SAME * median_ms:
-        return None
-    if mean_ms <= _SAME * median_ms or mean_ms - median_ms <= median_ms - logged_ms:
-        return None
-    outcome = "It is obeyed, so they count as the profiler's" if is_given else "It is not used"
-    return Notice(
-        "logged_time_unlike",
-        f"Slow steps lift the traced mean from a median of {figure(median_ms)} ms to "
-        f"{figure(mean_ms)}, and the {figure(logged_ms)} ms without the profiler may cover none "
-        f"like them. {outcome}. --steps can leave them out.",
-    )
 
 
 def contradictions(document: Document, settings: Settings, job: JobGpus) -> Iterator[Notice]:

@@ -143,7 +143,7 @@ def _logged_time(document: Document, predictor: Predictor) -> Iterator[Notice]:
             "times, so the change may be overstated. Is the logged time in milliseconds, and of "
             "the same step?",
         )
-    elif logged_ms > (1 + USUAL_ERROR) * document.period_ms:
+    elif logged_ms > (1 + USUAL_ERROR) * max(document.period_ms, reached_ms):
         yield Notice(
             "logged_not_replayed",
             f"Of the logged {figure(logged_ms)} ms, {figure(logged_ms - document.period_ms)} are "

@@ -117,8 +117,9 @@ def _flops_per_step(settings: Settings, job: JobGpus, model: ModelFlops | None) 
         why = "".join(f" {note}" for note in model.notes if missing in note)
         raise InputError(f"Counting the model's FLOPs in a step needs {missing}.{why}")
     if per_step and job.gpus[0].steps is None:
-        why = "--window all has no steps" if settings.window == "all" else "No steps were found"
-        raise InputError(f"{why}, so a FLOP count for a step needs --num-steps N.")
+        raise InputError(
+            f"{settings.why_no_steps}, so a FLOP count for a step needs --num-steps N."
+        )
     return per_step
 
 

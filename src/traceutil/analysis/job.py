@@ -8,11 +8,8 @@ from datetime import timedelta
 from msgspec import Struct
 from msgspec.structs import replace
 
-from traceutil.analysis.contradictions import (
-    contradictions,
-    impossible_logged_time,
-    unlike_logged_time,
-)
+from traceutil.analysis import logged_time
+from traceutil.analysis.contradictions import contradictions
 from traceutil.analysis.flops import FlopCount, place_flops
 from traceutil.analysis.gpus import JobGpus, find_gpus
 from traceutil.analysis.graph import GRAPH_FILES, load_graph
@@ -126,12 +123,9 @@ def analyse_job(
         )
         for name in wanted.files:
             build.make(name)
-    impossible = impossible_logged_time(document, settings)
-    unlike = unlike_logged_time(document, settings, is_logged_given)
-    # The recorder's time is in the right unit, so slow steps explain it better.
-    doubt = (impossible or unlike) if is_logged_given else (unlike or impossible)
+    is_used, doubt = logged_time.judged(document, settings, is_logged_given)
     notes = [*notes, doubt] if doubt else notes
-    if impossible or (unlike and not is_logged_given):
+    if not is_used:
         settings = dataclasses.replace(settings, logged_step_ms=None)
     warnings = [*notes, *document.warnings, *job_warnings(document, settings, job)]
     warnings += contradictions(document, settings, job)
@@ -255,7 +249,9 @@ def _priced(document: doc.Document, settings: Settings) -> list[doc.LedgerRow]:
         return document.ledger
     if not isinstance(length, timedelta):
         if document.window.step_ms is None:
-            raise InputError("No steps were found, so give --run-length as a time, such as 36h.")
+            raise InputError(
+                f"{settings.why_no_steps}, so give --run-length as a time, such as 36h."
+            )
         length = timedelta(milliseconds=document.window.step_ms) * length
     hours_a_point = length / timedelta(hours=1) * document.job.gpus / 100
     return [

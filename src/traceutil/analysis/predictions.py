@@ -60,7 +60,7 @@ def logged_of(
     if logged is None:
         return None
     if traced is None:
-        raise InputError("No steps were found, so --logged-step-ms needs --num-steps N.")
+        raise InputError(f"{settings.why_no_steps}, so --logged-step-ms needs --num-steps N.")
     mfu = document.mfu and document.mfu * traced / logged
     return doc.Logged(logged, traced - logged, mfu, host_ms=host_ms)
 

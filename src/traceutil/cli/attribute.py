@@ -72,7 +72,10 @@ def check_mfu(document: "Document", wanted: float) -> None:
     if document.mfu is not None and least >= wanted:
         return
     if most is not None and not most >= wanted:
-        typer.echo(f"MFU is {'at most ' * (most > least)}{most:.2f}%, below {wanted:g}%.", err=True)
+        text = f"MFU is {'at most ' * (most > least)}{most:.2f}%, below {wanted:g}%."
+        if document.logged and (unprofiled := document.logged.mfu or 0) >= wanted:
+            text += f" That is as traced: without the profiler it is {unprofiled:.2f}%."
+        typer.echo(text, err=True)
         raise typer.Exit(1)
     if document.mfu is None or most is None:
         raise InputError("--fail-under-mfu needs an MFU. Give a FLOP count and a known GPU.")

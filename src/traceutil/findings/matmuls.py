@@ -281,6 +281,11 @@ def _efficiency_fix(worst: Kernel, document: Document) -> str:
             return (
                 "This kernel predates the GPU: try SDPA's cuDNN back end or FlashAttention 3 or 4."
             )
+    if worst.shape is None and any(gpu.launches_graphs for gpu in document.gpus):
+        return (
+            "A graph's kernels have no shapes. Capture once without graphs, with shapes, and "
+            "`traceutil kernels` shows which sizes are slow, and why."
+        )
     if worst.shape is None:
         return "Record shapes, and `traceutil kernels` shows which sizes are slow, and why."
     if worst.kind == "attention":

@@ -10,6 +10,7 @@ from traceutil.results.document import Document, is_pageable
 USUAL_ERROR = 0.03  # of a prediction; see docs/validation.md
 SLOWED_BY_PROFILER = (ORDINARY, "host_code", "host_optimizer")
 _NO_FURTHER_HELP = 0.005  # of the step
+_STALLS_VARY = 0.25
 _BISECTIONS = 8
 
 _Predict = Callable[[Change], float]
@@ -28,6 +29,8 @@ def without_profiler(document: Document, predict: _Predict, traced_host_ms: floa
     """`traced_host_ms` is the part of the host's work that a profiler slows."""
     assert document.logged
     logged_ms, traced_ms = document.logged.step_ms, document.period_ms
+    if logged_ms > traced_ms and (found := _longer_stalls(logged_ms, traced_ms, predict)):
+        return found
     fastest_ms = predict(_host_at(0))
     # So near to the fastest, the rest is as likely the replay's own error as the host.
     if min(logged_ms, traced_ms) > fastest_ms * (1 + USUAL_ERROR):
@@ -48,6 +51,15 @@ def without_profiler(document: Document, predict: _Predict, traced_host_ms: floa
         left = timed_ms / traced_host_ms
     change = _host_at(left) if is_timed or logged_ms < traced_ms else ()
     return Unprofiled(change, left, predict(change), host_may_be_faster=not is_timed)
+
+
+def _longer_stalls(logged_ms: float, traced_ms: float, predict: _Predict) -> Unprofiled | None:
+    """Stalls that fill most of the step vary by more than a little of it between runs."""
+    stalls_ms = traced_ms - predict(_only_stalls_at(0))
+    if stalls_ms < traced_ms / 2 or logged_ms - traced_ms > _STALLS_VARY * stalls_ms:
+        return None
+    left = 1 + (logged_ms - traced_ms) / stalls_ms
+    return Unprofiled(_only_stalls_at(left), 1, predict(_only_stalls_at(left)), stalls_left=left)
 
 
 def _beyond(

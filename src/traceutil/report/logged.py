@@ -18,7 +18,9 @@ def logged_pace(document: Document) -> Iterator[str]:
     least = "at least " * document.flops.is_lower_bound
     mfu = "" if logged.mfu is None else f" At that pace MFU is {least}{percent(logged.mfu)}."
     if logged.profiler_ms <= 0:
-        outside = f" The other {figure(-logged.profiler_ms)} ms are lost outside the traced steps."
+        are_stalls = (logged.stalls_percent or 0) > 100
+        place = "taken to be longer stalls" if are_stalls else "lost outside the traced steps"
+        outside = f" The other {figure(-logged.profiler_ms)} ms are {place}."
         is_slower = -logged.profiler_ms >= 0.01 * logged.step_ms
         yield f"The traced step is no slower than {step}.{outside * is_slower}{mfu}"
     elif logged.replayed_ms is None:

@@ -233,6 +233,10 @@ class Settings:
         values: dict[str, Any] = dict(_from_file(Path(config)))
         return replace(self, config=Path(config), **values)
 
+    @property
+    def why_no_steps(self) -> str:
+        return "--window all has no steps" if self.window == "all" else "No steps were found"
+
     def read(self, path: Path) -> str:
         """A file that a setting names. It is read once, since it may be a pipe."""
         if path not in self.texts:

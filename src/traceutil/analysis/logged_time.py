@@ -1,0 +1,76 @@
+"""Whether a step time from without the profiler can be of the steps that were traced."""
+
+from statistics import fmean
+from typing import NamedTuple
+
+from traceutil.results.document import Document, Notice
+from traceutil.results.wording import figure
+from traceutil.settings.declared import Settings
+
+# By a profiler, with a wide margin.
+_USUAL_KERNEL_SLOWDOWN = 1.25
+_MOST_KERNEL_SLOWDOWN = 2
+_SAME = 1.1  # step times up to this ratio
+
+
+class Judgement(NamedTuple):
+    is_used: bool = True
+    doubt: Notice | None = None
+
+
+def judged(document: Document, settings: Settings, is_given: bool) -> Judgement:
+    """`is_given` if the user typed it, and else the recorder stored it."""
+    if not (logged_ms := settings.logged_step_ms):
+        return Judgement()
+    too_short = _against_the_gpu(logged_ms, document)
+    unlike = _unlike_the_mean(logged_ms, document, is_given)
+    if is_given:
+        return Judgement(True, unlike) if unlike and too_short.is_used else too_short
+    # The recorder's time is in the right unit, so slow steps explain it better.
+    if unlike := unlike or _of_other_steps(logged_ms, document, settings):
+        return Judgement(False, unlike)
+    return too_short
+
+
+def _against_the_gpu(logged_ms: float, document: Document) -> Judgement:
+    work_ms = fmean(gpu.gpu_work_ms or 0 for gpu in document.gpus)
+    if not document.window.steps or logged_ms * _USUAL_KERNEL_SLOWDOWN >= work_ms:
+        return Judgement()
+    at_peak = document.points("useful") + min(0, document.points("matmul.precision"))
+    least_ms = max(work_ms / _MOST_KERNEL_SLOWDOWN, at_peak / 100 * document.period_ms)
+    fact = (
+        f"the GPU alone works {figure(work_ms)} ms a step. Is it in milliseconds, and of the same "
+        "step?"
+    )
+    if logged_ms < least_ms:
+        message = f"The logged {logged_ms:g} ms is not used, as {fact}"
+        return Judgement(False, Notice("logged_ignored", message))
+    message = f"The logged {logged_ms:g} ms is used, but {fact}"
+    return Judgement(True, Notice("logged_time_short", message))
+
+
+def _unlike_the_mean(logged_ms: float, document: Document, is_given: bool) -> Notice | None:
+    """Where a few slow steps, as with logging or evaluation, would pass for the profiler's cost."""
+    mean_ms, median_ms = document.period_ms, document.window.median_step_ms
+    if not median_ms or logged_ms > _SAME * median_ms:
+        return None
+    if mean_ms <= _SAME * median_ms or mean_ms - median_ms <= median_ms - logged_ms:
+        return None
+    outcome = "It is obeyed, so they count as the profiler's" if is_given else "It is not used"
+    return Notice(
+        "logged_time_unlike",
+        f"Slow steps lift the traced mean from a median of {figure(median_ms)} ms to "
+        f"{figure(mean_ms)}, and the {figure(logged_ms)} ms without the profiler may cover none "
+        f"like them. {outcome}. --steps can leave them out.",
+    )
+
+
+def _of_other_steps(logged_ms: float, document: Document, settings: Settings) -> Notice | None:
+    is_uneven = any(warning.code == "uneven_timing" for warning in document.warnings)
+    if not (is_uneven and settings.steps and document.period_ms > _SAME * logged_ms):
+        return None
+    return Notice(
+        "logged_time_unlike",
+        f"The {figure(logged_ms)} ms without the profiler is a mean of uneven steps, and --steps "
+        "may pick the slow ones. It is not used.",
+    )
