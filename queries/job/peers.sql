@@ -17,7 +17,7 @@ FROM awaited FULL JOIN (SELECT gpu_id FROM workload WHERE is_overworked) USING (
 -- A GPU that is as late is no peer, as it would hide a part of the excess.
 CREATE TABLE late_peer AS
 WITH overworked AS MATERIALIZED (
-    FROM workload WHERE is_overworked ORDER BY ns DESC, gpu_id LIMIT 8
+    FROM workload WHERE is_overworked ORDER BY ns DESC, gpu_id LIMIT 64
 ), worst AS (
     SELECT last_gpu_id, stage
     FROM (FROM late_gpu WHERE ns > 0 ORDER BY ns DESC, last_gpu_id LIMIT 8)
@@ -25,8 +25,10 @@ WITH overworked AS MATERIALIZED (
     WHERE last_gpu_id NOT IN (SELECT gpu_id FROM overworked)
 )
 SELECT own.gpu_id AS last_gpu_id, peer.gpu_id, own.team = -1 AND own.stage IS NOT NULL AS is_other_stage
-FROM overworked own JOIN workload peer USING (team)
-WHERE NOT peer.is_overworked
+FROM overworked own
+JOIN (
+    FROM workload WHERE NOT is_overworked QUALIFY row_number() OVER (PARTITION BY team ORDER BY hash(gpu_id)) <= 16
+) peer USING (team)
 UNION ALL
 SELECT last_gpu_id, gpu_id, false
 FROM worst JOIN gpu_stage USING (stage)

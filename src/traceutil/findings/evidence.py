@@ -46,13 +46,15 @@ def time_in_calls(kernels: Sequence[Kernel], document: Document) -> str:
 
 def waiting_caused(document: Document, cause: str) -> dict[int, float]:
     """Points of comm.wait, by straggler, in proportion to this cause's part in its lateness."""
-    caused = {}
+    caused: dict[int, float] = {}
     for straggler in document.stragglers:
         if own_ms := sum(ms for key, ms in straggler.excess_ms.items() if is_under(key, cause)):
             share = straggler.points * own_ms / sum(straggler.excess_ms.values())
             # A delay costs each other GPU no more than its own length.
             others = 1 - 1 / len(document.gpus)
-            caused[straggler.rank] = min(share, 100 * own_ms / document.period_ms * others)
+            points = min(share, 100 * own_ms / document.period_ms * others)
+            # A process may have several GPUs.
+            caused[straggler.rank] = caused.get(straggler.rank, 0) + points
     return caused
 
 

@@ -1,5 +1,7 @@
 """One GPU's work against another's, where their captures may differ in length."""
 
+from statistics import median
+
 from traceutil.replay.changes import Scale
 from traceutil.results.document import Document, Gpu
 
@@ -31,11 +33,24 @@ def excess_points(excess_ms: float, gpu: Gpu, document: Document) -> float:
 
 
 def lagging_share(document: Document) -> float:
-    """Of all the GPUs' compute, what steadily slow ones add."""
+    """Of all the GPUs' matmul time, what steadily slow ones add."""
     slow = "slower_kernels"
-    steady = (late for late in document.stragglers if slow not in late.late_steps)
-    lag_ms = sum(late.excess_ms.get(slow, 0) for late in steady if late.reason == slow)
-    return lag_ms and lag_ms / sum(map(compute_ms, document.gpus))
+    excess_ms = {
+        (late.rank, late.device): late.excess_ms.get(slow, 0)
+        for late in document.stragglers
+        if late.reason == slow and slow not in late.late_steps
+    }
+    own_ms = {(gpu.rank, gpu.device): _matmul_ms(gpu) for gpu in document.gpus}
+    sound_ms = [ms for gpu, ms in own_ms.items() if gpu not in excess_ms]
+    if not (excess_ms and any(sound_ms)):
+        return 0
+    usual_ms = median(sound_ms)
+    lag_ms = sum(max(0, min(ms, own_ms[gpu] - usual_ms)) for gpu, ms in excess_ms.items())
+    return lag_ms / sum(own_ms.values())
+
+
+def _matmul_ms(gpu: Gpu) -> float:
+    return (gpu.time_ns.tensor_core + gpu.time_ns.other_matmul) / (gpu.steps or 1) / 1e6
 
 
 def computing(left: float, ranks: list[int]) -> Scale:

@@ -26,8 +26,8 @@ _FIXES = {
 }
 _MAY_BE_DATA = " If another rank is the slow one in another capture, suspect uneven data instead."
 EVENING_OUT = ("pipeline.heavy_stage", *(f"straggler.{each}" for each in (*_FIXES, "uneven_work")))
-_HARDLY_PERCENT = 5  # of the waiting
-_MOST_EXPLAINED = 8  # see job/peers.sql
+_STEADY_PERCENT = 20  # of the waiting
+_HIDDEN = 0.1  # the mean GPU's wait for a rank, over that rank's excess
 
 
 def proposals(document: Document) -> Iterator[Proposal]:
@@ -62,7 +62,9 @@ def _with_cause(cause: str, document: Document) -> Iterator[Proposal]:
     ]
     who = named_ranks([worst.rank, *others])
     title, why = f"The other ranks wait for {who}", blame(worst, document)
-    is_hidden = having[0] == worst and worst.percent_of_waiting < _HARDLY_PERCENT
+    waited_ms = worst.points / 100 * document.period_ms
+    is_hidden = worst != document.stragglers[0] and waited_ms < _HIDDEN * _excess_ms(worst, row)
+    is_hidden &= having[0] == worst
     if is_hidden:
         title = f"{who.capitalize()} would hold the others up next"
         why = f"is seldom the last to arrive, but {straggler_reason(worst, document)}"
@@ -109,9 +111,10 @@ def _is_mostly_unmatched(document: Document) -> bool:
 
 
 def _are_slow_in_turn(late: list[Straggler], document: Document) -> bool:
-    in_bursts = sum("slower_kernels" in each.late_steps for each in late)
-    is_common = in_bursts >= max(3, min(len(document.gpus), _MOST_EXPLAINED) / 2)
-    return is_common and late[0].percent_of_waiting < 50
+    steady = [each for each in late if "slower_kernels" not in each.late_steps]
+    is_common = len(late) - len(steady) >= max(3, len(document.gpus) / 2)
+    stands_out = any(each.percent_of_waiting >= _STEADY_PERCENT for each in steady)
+    return is_common and not stands_out and late[0].percent_of_waiting < 50
 
 
 def _slow_in_turn(late: list[Straggler], document: Document) -> Proposal:
@@ -123,8 +126,8 @@ def _slow_in_turn(late: list[Straggler], document: Document) -> Proposal:
         points=waited,
         evidence=f"In some steps, each of {named_ranks(each.rank for each in late)} runs the same "
         f"kernels more slowly. Waiting for them takes {duration(waited, document)}.",
-        fix="No one GPU is at fault. Check the power limit and the cooling of all (nvidia-smi -q "
-        "-d PERFORMANCE), and whether other processes share them.",
+        fix="Check what they have in common: the power limit and the cooling (nvidia-smi -q -d "
+        "PERFORMANCE), and other processes.",
         assumption="if all keep their mean pace",
     )
     return Proposal(finding, (EvenData([]),), evens_out=True)
