@@ -1,11 +1,14 @@
 """Jobs with several late ranks, against the simulator run again without the faults."""
 
+import random
+from statistics import fmean
+
 import pytest
 
 import traceutil
 from fixtures.pipeline import pipeline_run
 from fixtures.stalls import Stall
-from fixtures.timeline import Tensor
+from fixtures.timeline import Group, Tensor
 from fixtures.training import training_run
 from tests.analysis.helpers import MS, codes
 from tests.helpers import text_of
@@ -106,3 +109,27 @@ def test_waiting_that_is_passed_on_may_be_for_an_untraced_rank(traces):
     most = text_of(traceutil.attribute(paths)).partition("Up to ")[2].split()[0]
     # Without the untraced rank 0's fault, the step is 23,446 ms, and not 46,833.
     assert 46_833 - 23_446 <= float(most.replace(",", "")) < 46_833
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_steps_of_random_work_seldom_have_a_culprit(write, seed):
+    chance = random.Random(seed)
+    work_ms = [[chance.uniform(4, 12) for _ in range(4)] for _ in range(8)]
+    timeline = blocking_job(8, lambda rank, step: work_ms[rank][step], [[Group(0, (*range(8),))]])
+    findings = traceutil.attribute(write(timeline)).findings.set_index("id")
+    assert [name for name in findings.index if "straggler" in name] == ["straggler.uneven_data"]
+    even_ms = fmean(map(fmean, work_ms))
+    assert findings.step_ms_after["straggler.uneven_data"] == pytest.approx(even_ms, rel=0.03)
+
+
+def test_more_than_a_machines_slow_gpus_are_fixed_together(write):
+    everyone = [[Group(0, (*range(20),))]]
+    timeline = blocking_job(20, lambda rank, _: 14 + rank / 100 if rank < 9 else 10, everyone, 3)
+    first = traceutil.attribute(write(timeline)).findings.iloc[0]
+    assert first.step_ms_after == pytest.approx(10.1, rel=0.02)
+
+
+def test_a_slow_gpu_that_a_long_stall_dwarfs_still_holds_the_others_up(analysed):
+    stalls = [Stall("checkpoint", 1500 * MS, [0], [2])]
+    result = analysed(training_run(ranks=4, steps=6, slowdown={2: 1.3}, stalls=stalls))
+    assert "The other ranks wait for rank 2" in set(result.findings.title)

@@ -2,7 +2,7 @@
 -- Makes: unsteady
 -- Needs: job/matmuls, job/peers
 
--- One row for each late GPU whose lag varies by more than its mean.
+-- One row for each late GPU whose lag varies by more than its mean, or is within what chance gives some GPU.
 CREATE TABLE unsteady AS
 WITH computing AS MATERIALIZED (
     SELECT gpu_id, step, sum(owned_ns) AS ns, sum(flops) AS flops,
@@ -20,6 +20,18 @@ WITH computing AS MATERIALIZED (
     JOIN computing own USING (step)
     WHERE own.gpu_id = last_gpu_id
     GROUP BY last_gpu_id, step
+), chance AS (
+    -- Three standard errors of a mean lag, by how the peers' own lags vary between steps.
+    SELECT last_gpu_id, 3 * sqrt(avg(variance / steps)) AS chance_ns
+    FROM (
+        SELECT last_gpu_id, var_samp(lag_ns) AS variance, count(*) AS steps
+        FROM (
+            SELECT last_gpu_id, gpu_id, ns - avg(ns) OVER (PARTITION BY last_gpu_id, step) AS lag_ns
+            FROM late_peer JOIN computing USING (gpu_id)
+        )
+        GROUP BY last_gpu_id, gpu_id
+    )
+    GROUP BY ALL
 )
 SELECT last_gpu_id, avg(behind_ns) AS mean_behind_ns,
     -- A GPU that is slow in bursts has peers that keep their pace.
@@ -28,6 +40,6 @@ SELECT last_gpu_id, avg(behind_ns) AS mean_behind_ns,
     bool_and(has_same_flops)
         AND avg(gemm_lag) FILTER (is_late) >= greatest(0.05, avg(behind_ns / usual_ns) FILTER (is_late) / 2) AS is_throttled,
     CASE WHEN sum(behind_ns) FILTER (is_late) >= 0.9 * sum(behind_ns) THEN count_if(is_late) END AS late_steps
-FROM by_step
+FROM by_step JOIN chance USING (last_gpu_id)
 GROUP BY ALL
-HAVING stddev_samp(lag_ns) > avg(lag_ns);
+HAVING greatest(stddev_samp(lag_ns), any_value(chance_ns)) > avg(lag_ns);

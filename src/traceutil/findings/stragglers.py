@@ -33,7 +33,8 @@ _HIDDEN = 0.1  # the mean GPU's wait for a rank, over that rank's excess
 def proposals(document: Document) -> Iterator[Proposal]:
     """Lateness that an idle row explains belongs to that row's finding instead."""
     for cause in _FIXES:
-        yield from _with_cause(cause, document)
+        if cause != "more_work" or not _is_mostly_uneven(document):
+            yield from _with_cause(cause, document)
     yield from _uneven_data(document)
     yield from _unexplained(document)
 
@@ -45,6 +46,12 @@ def slow_gpus(document: Document) -> set[int]:
 def steadily_late(document: Document) -> set[int]:
     """The ranks whose own kernels or copies explain their lateness."""
     return {each.rank for each in document.stragglers if each.reason in _FIXES}
+
+
+def _is_mostly_uneven(document: Document) -> bool:
+    """Evening the data out then relieves the ranks that always have more as well."""
+    uneven = (each for each in document.stragglers if each.reason == "uneven_data")
+    return sum(each.percent_of_waiting for each in uneven) > 50
 
 
 def _with_cause(cause: str, document: Document) -> Iterator[Proposal]:
@@ -170,13 +177,14 @@ def _uneven_data(document: Document) -> Iterator[Proposal]:
         title="The slowest rank changes from step to step",
         rows=waiting_rows(document),
         points=waited,
-        evidence="No GPU is always behind, which points to uneven data. Waiting for the slowest "
-        f"takes {duration(waited, document)}.",
+        evidence="Most of the lag moves between GPUs, which points to uneven data. Waiting for the "
+        f"slowest takes {duration(waited, document)}.",
         fix="Give the ranks' microbatches equal work: pack or sort sequences by length, or "
         "balance the experts' tokens. If it is equal already, the GPUs may be throttling in turn.",
         assumption="if the work is even",
     )
-    yield Proposal(finding, (EvenData(steadily_late(document)),), evens_out=True)
+    kept = slow_gpus(document) if _is_mostly_uneven(document) else steadily_late(document)
+    yield Proposal(finding, (EvenData(kept),), evens_out=True)
 
 
 def _unexplained(document: Document) -> Iterator[Proposal]:

@@ -149,7 +149,7 @@ def straggler_reason(straggler: Straggler, document: Document) -> str:
     if straggler.reason == "heavy_stage":
         return f"its whole stage ({straggler.stage}) has more work than the others, {more}"
     if straggler.reason == "uneven_data":
-        return "it is behind in some steps and ahead in others, as with uneven data"
+        return "the ranks' compute time swings between steps, as with uneven data"
     if straggler.reason == "more_work":
         experts = straggler.all_to_all_percent >= 50
         return f"it has more work, {more}{', which suggests expert imbalance' * experts}"
