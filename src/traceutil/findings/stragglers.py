@@ -55,23 +55,31 @@ def _is_mostly_uneven(document: Document) -> bool:
 
 
 def _with_cause(cause: str, document: Document) -> Iterator[Proposal]:
+    row = "copy" if cause == "more_copying" else cause
+
+    def waited_ms(late: Straggler) -> float:
+        return late.points / 100 * document.period_ms
+
+    def weight(late: Straggler) -> float:
+        """A slow rank that none waits for matters more than one that is last by noise."""
+        return max(waited_ms(late), _HIDDEN * _excess_ms(late, row))
+
     having = [each for each in document.stragglers if _has_cause(each, cause, document)]
+    having.sort(key=weight, reverse=True)
     if not (late := [replace(each, reason=cause) for each in having]):
         return
     if cause == "slower_kernels" and _are_slow_in_turn(late, document):
         yield _slow_in_turn(late, document)
         return
-    worst, row = late[0], "copy" if cause == "more_copying" else cause
+    worst = late[0]
     others = [
         each.rank
         for each in late[1:]
-        if each.points >= worst.points / 4 or _excess_ms(each, row) >= _excess_ms(worst, row) / 2
+        if weight(each) >= weight(worst) / 4 or _excess_ms(each, row) >= _excess_ms(worst, row) / 2
     ]
     who = named_ranks([worst.rank, *others])
     title, why = f"The other ranks wait for {who}", blame(worst, document)
-    waited_ms = worst.points / 100 * document.period_ms
-    is_hidden = worst != document.stragglers[0] and waited_ms < _HIDDEN * _excess_ms(worst, row)
-    is_hidden &= having[0] == worst
+    is_hidden = having[0] == worst != document.stragglers[0] and waited_ms(worst) < weight(worst)
     if is_hidden:
         title = f"{who.capitalize()} would hold the others up next"
         why = f"is seldom the last to arrive, but {straggler_reason(worst, document)}"
