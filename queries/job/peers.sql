@@ -14,7 +14,7 @@ SELECT gpu_id AS last_gpu_id, coalesce(COLUMNS(awaited.* EXCLUDE (gpu_id)), 0)
 FROM awaited FULL JOIN (SELECT gpu_id FROM workload WHERE is_overworked) USING (gpu_id);
 
 -- One row for each of the worst and each GPU with the same work: the rest of its stage, or else those that waited for it.
--- A GPU that is as late is no peer, as it would hide a part of the excess.
+-- A GPU that hardly waits is as late, and no peer, as it would hide a part of the excess.
 CREATE TABLE late_peer AS
 WITH overworked AS MATERIALIZED (
     FROM workload WHERE is_overworked ORDER BY ns DESC, gpu_id LIMIT 64
@@ -35,9 +35,10 @@ FROM worst JOIN gpu_stage USING (stage)
 WHERE gpu_id != last_gpu_id
 UNION ALL
 SELECT last_gpu_id, gpu_id, stage IS NOT NULL
-FROM worst JOIN blamed_wait ON root_id = last_gpu_id JOIN (SELECT gpu_id, window_ns FROM gpu) USING (gpu_id)
+FROM worst JOIN (SELECT *, sum(ns) OVER (PARTITION BY gpu_id) AS slack_ns FROM blamed_wait) ON root_id = last_gpu_id
+JOIN (SELECT gpu_id, window_ns FROM gpu) USING (gpu_id)
 WHERE stage IS NULL OR stage IN (SELECT stage FROM gpu_stage GROUP BY ALL HAVING count(*) = 1)
-QUALIFY stage IS NOT NULL OR ns >= least(window_ns / 100, max(ns) OVER (PARTITION BY last_gpu_id) / 5);
+QUALIFY stage IS NOT NULL OR slack_ns >= least(window_ns / 100, max(ns) OVER (PARTITION BY last_gpu_id) / 5);
 
 -- One row for each of the worst and each GPU on either side, with its weight in that side's mean step.
 CREATE TABLE compared_gpu AS

@@ -133,3 +133,21 @@ def test_a_slow_gpu_that_a_long_stall_dwarfs_still_holds_the_others_up(analysed)
     stalls = [Stall("checkpoint", 1500 * MS, [0], [2])]
     result = analysed(training_run(ranks=4, steps=6, slowdown={2: 1.3}, stalls=stalls))
     assert "The other ranks wait for rank 2" in set(result.findings.title)
+
+
+@pytest.mark.parametrize("odd_ms", [2, 18])
+def test_one_odd_step_of_a_peer_does_not_excuse_a_steadily_slow_gpu(write, odd_ms):
+    def work_ms(rank, step):
+        return 13 if rank == 3 else odd_ms if (rank, step) == (1, 1) else 10
+
+    stragglers = traceutil.attribute(write(blocking_job(4, work_ms, EVERYONE))).stragglers
+    assert stragglers.set_index("rank").reason[3] == "slower_kernels"
+
+
+def test_steps_that_vary_alike_on_all_ranks_do_not_hide_a_second_slow_gpu(write):
+    def work_ms(rank, step):
+        return (6, 8, 10, 8)[step] * {1: 1.35, 3: 1.6}.get(rank, 1)
+
+    first = traceutil.attribute(write(blocking_job(4, work_ms, EVERYONE))).findings.iloc[0]
+    assert first.title.endswith("ranks 1, 3")
+    assert first.step_ms_after == pytest.approx(8.1, rel=0.02)

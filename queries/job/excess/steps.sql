@@ -21,17 +21,20 @@ WITH computing AS MATERIALIZED (
     WHERE own.gpu_id = last_gpu_id
     GROUP BY last_gpu_id, step
 ), chance AS (
-    -- Three standard errors of a mean lag, by how the peers' own lags vary between steps.
-    SELECT last_gpu_id, 3 * sqrt(avg(variance / steps)) AS chance_ns
+    -- Three standard errors of a mean lag, by how a typical peer's own lag varies between steps.
+    -- The peers are a part of their own baseline and the late GPU is not, so its lag varies more.
+    SELECT last_gpu_id, count(*) AS peers,
+        if(peers >= 3, 3 * sqrt(median(variance / steps) * (peers + 1) / (peers - 1)), 0) AS chance_ns
     FROM (
-        SELECT last_gpu_id, var_samp(lag_ns) AS variance, count(*) AS steps
+        -- The median of few steps' variances is too low by this factor (Wilson and Hilferty).
+        SELECT last_gpu_id, count(*) AS steps, var_samp(lag_ns) / (1 - 2 / (9 * nullif(steps - 1, 0))) ** 3 AS variance
         FROM (
-            SELECT last_gpu_id, gpu_id, ns - avg(ns) OVER (PARTITION BY last_gpu_id, step) AS lag_ns
+            SELECT last_gpu_id, gpu_id, ns - median(ns) OVER (PARTITION BY last_gpu_id, step) AS lag_ns
             FROM late_peer JOIN computing USING (gpu_id)
         )
         GROUP BY last_gpu_id, gpu_id
     )
-    GROUP BY ALL
+    GROUP BY last_gpu_id
 )
 SELECT last_gpu_id, avg(behind_ns) AS mean_behind_ns,
     -- A GPU that is slow in bursts has peers that keep their pace.
@@ -42,4 +45,5 @@ SELECT last_gpu_id, avg(behind_ns) AS mean_behind_ns,
     CASE WHEN sum(behind_ns) FILTER (is_late) >= 0.9 * sum(behind_ns) THEN count_if(is_late) END AS late_steps
 FROM by_step JOIN chance USING (last_gpu_id)
 GROUP BY ALL
-HAVING greatest(stddev_samp(lag_ns), any_value(chance_ns)) > avg(lag_ns);
+-- Chance seldom makes one GPU the last in every step.
+HAVING stddev_samp(lag_ns) > avg(lag_ns) OR any_value(chance_ns) > avg(lag_ns) AND max(lead_ns) > 0;
