@@ -15,11 +15,7 @@ from traceutil.findings.gpu_work import (
 from traceutil.findings.proposal import Proposal
 from traceutil.replay.changes import EndTurns
 from traceutil.results.document import Document, Finding
-from traceutil.results.wording import (
-    figure,
-    listed_ranks,
-    per_period,
-)
+from traceutil.results.wording import figure, listed_ranks, per_period
 from traceutil.settings.declared import Settings
 
 

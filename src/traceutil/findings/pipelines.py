@@ -18,12 +18,7 @@ from traceutil.findings.proposal import Proposal, subtracting
 from traceutil.findings.stragglers import EVENING_OUT, slow_gpus
 from traceutil.replay.changes import scaled_sends
 from traceutil.results.document import Document, Finding, Gpu
-from traceutil.results.wording import (
-    figure,
-    ideal_pipeline,
-    listed_ranks,
-    per_period,
-)
+from traceutil.results.wording import figure, ideal_pipeline, listed_ranks, per_period
 from traceutil.settings.declared import Settings
 
 

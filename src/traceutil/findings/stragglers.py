@@ -10,11 +10,7 @@ from traceutil.findings.gpu_work import HEAVY, compute_ms, computing, copy_ms, e
 from traceutil.findings.proposal import Proposal, subtracting
 from traceutil.replay.changes import Effect, EvenData, Scale
 from traceutil.results.document import Document, Finding, Gpu, Straggler, is_under
-from traceutil.results.wording import (
-    blame,
-    named_ranks,
-    straggler_reason,
-)
+from traceutil.results.wording import blame, named_ranks, straggler_reason
 
 _FIXES = {
     "slower_kernels": "Check that GPU's clocks, temperature and power (nvidia-smi -q -d "

@@ -168,7 +168,7 @@ class Predictor:
         predicted = self.step_ms + self._replayed_ms(self._base + change) - self._base_ms
         predicted -= self._subtracted_ms(change)
         floor = self._floor_ms(change)
-        if not self._replays_whole_window():
+        if self.step_ms < self._base_ms and not self._replays_whole_window():
             # Where a sample of the steps runs a little long, so does its floor, unless kernels set
             # that and they do not.
             is_of_gpu = not self._base and floor > self._host_floor_ms(change)

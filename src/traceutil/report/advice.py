@@ -124,7 +124,7 @@ def plan_table(document: Document) -> Table | None:
             zip(document.plan, in_plan_order(document), strict=False)
         )
     ]
-    unprofiled = ", without the profiler" * (times[0] != document.period_ms)
+    unprofiled = ", without the profiler" * document.gains_are_unprofiled
     columns = [
         Column(f"The plan{unprofiled}", shrinks=True),
         Column("step" if document.window.steps else "window", right=True),

@@ -111,7 +111,11 @@ def ledger_table(document: Document) -> Table:
 
 
 def _leaf_title(leaf: LedgerRow) -> str:
-    return row_title(leaf.id, leaf.points) + " (inferred)" * (leaf.basis == "inferred")
+    return row_title(leaf.id, leaf.points) + basis_mark(leaf)
+
+
+def basis_mark(row: LedgerRow) -> str:
+    return " (inferred)" * (row.basis == "inferred")
 
 
 def _ms(ms: float, document: Document) -> str:

@@ -192,9 +192,6 @@ def observations(document: Document) -> Iterator[str]:
 def _is_telling(worst: Straggler, document: Document) -> bool:
     """Its share is of the waiting that could be followed, which may be a small part."""
     followed, unsplit = document.points("comm.wait"), document.points("comm.unsplit")
-    is_unsteady = worst.reason == "uneven_data" or worst.reason in worst.late_steps
-    if is_unsteady and followed + worst.points < _JITTER_POINTS:
-        return False
     if worst.reason is None and not document.is_subset:
         return followed >= max(0.1, unsplit + document.points("comm.bubble"))
     return followed + (worst.reason is not None) * worst.points >= max(_JITTER_POINTS, unsplit / 20)

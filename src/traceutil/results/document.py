@@ -446,6 +446,11 @@ class Document(Record, frozen=True, kw_only=True):
         return waiting if launches_graphs and waiting >= _LEAST_UNSEEN_POINTS else 0
 
     @property
+    def gains_are_unprofiled(self) -> bool:
+        """Whether they start from the run without the profiler, and not from the traced one."""
+        return self.replay is not None and self.replay.step_ms != self.period_ms
+
+    @property
     def paused_share(self) -> float:
         """What kernels lose to another process, if every GPU has one. Else those are stragglers."""
         percents = [gpu.paused_percent or 0 for gpu in self.gpus]

@@ -28,7 +28,7 @@ class Plan:
 def plan(document: Document) -> Plan | None:
     if not (document.plan and (start := document.replay)):
         return None
-    unprofiled = ", without the profiler" * (start.step_ms != document.period_ms)
+    unprofiled = ", without the profiler" * document.gains_are_unprofiled
     runs = [
         (f"Today{unprofiled}", start.step_ms, start.mfu, False),
         *(

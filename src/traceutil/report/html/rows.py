@@ -1,6 +1,7 @@
 """The colours and short labels of ledger rows."""
 
 from traceutil.report.html.names import clipped
+from traceutil.report.ledger import basis_mark
 from traceutil.results.document import LedgerRow
 from traceutil.results.wording import row_title
 
@@ -35,4 +36,4 @@ def leaf_label(row_id: str, points: float = 0) -> str:
 
 
 def row_label(row: LedgerRow) -> str:
-    return leaf_label(row.id, row.points) + " (inferred)" * (row.basis == "inferred")
+    return leaf_label(row.id, row.points) + basis_mark(row)

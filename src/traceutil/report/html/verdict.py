@@ -61,8 +61,7 @@ def gain(finding: Finding, document: Document) -> tuple[str, str]:
 
 def start_of_gains(document: Document) -> str:
     """Where that is not the traced run, whose MFU heads the page."""
-    start = document.replay
-    if start is None or start.step_ms == document.period_ms:
+    if not (document.gains_are_unprofiled and (start := document.replay)):
         return ""
     mfu = f", whose MFU is {percent(start.mfu)}" if start.mfu else ""
     return f"That is from the run without the profiler{mfu}."
