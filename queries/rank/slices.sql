@@ -1,7 +1,7 @@
 -- Cuts work at step boundaries, so that each piece lies in one slot, and orders it on each GPU.
 -- Makes: slot, slice
--- Needs: rank/threads, rank/work, summary/steps, lib/intervals, lib/time
--- Parameters: $sort_size
+-- Needs: rank/threads, rank/work, summary/steps, lib/intervals, lib/runs, lib/time
+-- Parameters: $run_size, $sort_size
 
 -- One row for each step, and for each stretch around them, where `step` is NULL.
 CREATE TABLE slot AS
@@ -30,7 +30,7 @@ SET VARIABLE part_bits = (
 -- would expect few rows, and build its hash tables of the work.
 CREATE VIEW placed_work AS
 SELECT work.* EXCLUDE (stream, is_phase_marked), slot_id, slot.end_ns AS slot_end_ns,
-    (work.start_ns - slot.start_ns) >> getvariable('part_bits') AS part
+    (work.start_ns >> getvariable('part_bits')) - (slot.start_ns >> getvariable('part_bits')) AS part
 FROM work
 SEMI JOIN step USING (gpu_id)
 LEFT JOIN in_cells(slot, getvariable('slot_bits')) slot
@@ -50,27 +50,40 @@ FULL JOIN (SELECT slot_id, 0 AS part FROM slot) USING (slot_id, part)
 JOIN slot USING (slot_id)
 JOIN used_gpu USING (gpu_id);
 
--- One row for each activity and slot in which it runs.
-CREATE TABLE slice AS
+-- One row for each slot of an activity that runs in several.
+CREATE TABLE crossing_piece AS
 WITH crossing AS (
     SELECT placed.* EXCLUDE (slot_id, slot_end_ns),
-        unnest(generate_series(placed.slot_id, final.slot_id)) AS slot_id
+        unnest(generate_series(placed.slot_id, final.slot_id))::INTEGER AS slot_id
     FROM (FROM placed_work WHERE end_ns > slot_end_ns) placed
     ASOF JOIN slot final ON final.gpu_id = placed.gpu_id AND placed.end_ns > final.start_ns
-), piece AS (
+)
+SELECT crossing.* EXCLUDE (gpu_id, process_id) REPLACE (
+        greatest(crossing.start_ns, slot.start_ns) AS start_ns,
+        least(crossing.end_ns, slot.end_ns) AS end_ns,
+        if(crossing.start_ns >= slot.start_ns, part, 0) AS part
+    ),
+    (least(crossing.end_ns, slot.end_ns) - greatest(crossing.start_ns, slot.start_ns))
+        / (crossing.end_ns - crossing.start_ns) AS fraction,
+    crossing.start_ns >= slot.start_ns AS is_first
+FROM crossing JOIN slot USING (slot_id);
+
+-- A run holds whole parts.
+WITH cut AS (
+    SELECT start_ns - (start_ns & ((1::BIGINT << getvariable('part_bits')) - 1)) AS cut
+    FROM work
+    WHERE starts_run(rowid, $run_size)
+)
+FROM runs_from(cut);
+
+-- One row for each activity and slot in which it runs.
+CREATE TABLE slice AS
+WITH piece AS (
     SELECT * EXCLUDE (gpu_id, process_id, slot_end_ns), 1.0::DOUBLE AS fraction, true AS is_first
     FROM placed_work
-    WHERE (end_ns > slot_end_ns) IS NOT TRUE
+    WHERE (end_ns > slot_end_ns) IS NOT TRUE AND start_ns BETWEEN $run_first AND $run_last
     UNION ALL BY NAME
-    SELECT crossing.* EXCLUDE (gpu_id, process_id) REPLACE (
-            greatest(crossing.start_ns, slot.start_ns) AS start_ns,
-            least(crossing.end_ns, slot.end_ns) AS end_ns,
-            if(crossing.start_ns >= slot.start_ns, part, 0) AS part
-        ),
-        (least(crossing.end_ns, slot.end_ns) - greatest(crossing.start_ns, slot.start_ns))
-            / (crossing.end_ns - crossing.start_ns) AS fraction,
-        crossing.start_ns >= slot.start_ns AS is_first
-    FROM crossing JOIN slot USING (slot_id)
+    FROM crossing_piece WHERE start_ns BETWEEN $run_first AND $run_last
 ), ordered AS (
     -- Many small sorts are much quicker than one that spills.
     SELECT *, max(end_ns) OVER earlier AS earlier_end_ns, lead(start_ns) OVER earlier AS next_start_ns

@@ -61,6 +61,7 @@ def random_work(rng, process, in_steps):
 def test_the_sweep_agrees_with_a_naive_one(analyse, monkeypatch, seed, in_steps, in_parts):
     if in_parts:
         monkeypatch.setattr("traceutil.analysis.rank._SORT_SIZE", 1)
+        monkeypatch.setattr("traceutil.analysis.rank._RUN_SIZE", 7)
     rng, timeline = random.Random(seed), Timeline()
     works = [random_work(rng, timeline.process(), in_steps) for _ in range(8)]
     if in_steps:

@@ -143,7 +143,7 @@ def test_a_file_runs_on_its_declared_needs_alone(name, seen, tmp_path):
 @pytest.mark.parametrize("name", FILES)
 def test_a_file_keeps_to_itself(name):
     file, text = query_file(name), code(name)
-    assert set(re.findall(r"\$([a-z]\w*)", text)) == set(file.parameters)
+    assert set(re.findall(r"\$([a-z]\w*)", text)) - sql.RUN_PARAMETERS == set(file.parameters)
     folder = name.partition("/")[0]
     assert [need for need in file.needs if not need.startswith(MAY_NEED.get(folder, ""))] == []
     changed = re.findall(

@@ -17,6 +17,7 @@ SUMMARY_FILES = files_in("summary")
 SUMMARY_TABLES = [table for name in SUMMARY_FILES for table in query_file(name).makes]
 TIMELINE_SAMPLES = 1500
 _SORT_SIZE = 256  # see rank/slices.sql; larger parts measure slower
+_RUN_SIZE = 245_760  # see lib/runs.sql; two of DuckDB's row groups, as less measures slower
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ def plan(
         "held_up": [list(each.held_up_ns) for each in corrections],
         "library_packages": [*sys.stdlib_module_names, "torch", "functorch", "triton"],
         "samples": TIMELINE_SAMPLES,
+        "run_size": _RUN_SIZE,
         "sort_size": _SORT_SIZE,
         "template_prefix": TEMPLATE_PREFIX,
     }

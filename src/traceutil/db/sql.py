@@ -24,6 +24,9 @@ _DISK_FULL = re.compile("No space left|quota exceeded|File too large|max_temp_di
 # A commit that fails for want of memory has a type of its own, so the text is the only sign.
 _OUT_OF_MEMORY = re.compile("Out of Memory Error|failed to pin block|could not allocate block")
 
+RUN_PARAMETERS = {"run_first", "run_last", "is_first_run"}  # the columns of lib/runs.sql
+_CREATE_TABLE = re.compile(r"^CREATE TABLE (\w+) AS", re.M)
+
 _CHUNK_ROWS = 2048  # between Python and DuckDB, where --memory-limit has no hold on copies
 
 _parsed: dict[str, list[duckdb.Statement]] = {}
@@ -113,8 +116,22 @@ def _statements(con: Connection, name: str) -> list[duckdb.Statement]:
 def run(con: Connection, name: str, /, **parameters: object) -> Connection:
     """Runs queries/NAME.sql, binding each `$parameter` that a statement mentions."""
     for statement in _statements(con, name):
-        con.execute(statement, {key: parameters[key] for key in statement.named_parameters})
+        given = {key: parameters[key] for key in statement.named_parameters - RUN_PARAMETERS}
+        if statement.named_parameters & RUN_PARAMETERS:
+            _create_in_runs(con, statement, given)
+        else:
+            con.execute(statement, given)
     return con
+
+
+def _create_in_runs(con: Connection, create: duckdb.Statement, given: dict[str, object]) -> None:
+    """Fills a table by running its query once for each row of the statement before."""
+    insert = _CREATE_TABLE.sub(r"INSERT INTO \1", create.query, count=1)
+    for number, run in enumerate(rows_of(con, dict[str, object])):
+        known = given | run
+        con.execute(
+            insert if number else create, {key: known[key] for key in create.named_parameters}
+        )
 
 
 def fetch(con: Connection, name: str, row_type: type[T], /, **parameters: object) -> list[T]:
