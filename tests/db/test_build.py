@@ -4,7 +4,7 @@ from threading import Barrier, Event, active_count
 
 import pytest
 
-from traceutil.db import query_file, sql
+from traceutil.db import query_file, resources, sql
 from traceutil.db.build import Build
 
 FILES = {
@@ -140,4 +140,4 @@ def test_leaving_stops_the_work_ahead(parallel):
 @pytest.mark.parametrize(("on_disk", "lanes"), [(False, 2), (True, 1)])
 def test_tables_that_needed_the_disk_are_worked_on_one_file_at_a_time(on_disk, lanes):
     with sql.database(500_000_000, threads=2, on_disk=on_disk) as con:
-        assert sql.run(con, "db/lanes").fetchall() == [(lanes,)]
+        assert resources.lanes(con) == lanes

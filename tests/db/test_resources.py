@@ -1,7 +1,7 @@
 import pytest
 
 from traceutil.db import sql
-from traceutil.db.resources import make_room
+from traceutil.db.resources import ResourceLimits, filled_database, lanes, make_room
 
 
 def used_bytes(con):
@@ -20,3 +20,24 @@ def test_only_tables_that_crowd_the_memory_are_compressed(limit, shrinks):
             sum(range(rows)),
             7 * rows,
         )
+
+
+@pytest.mark.parametrize(
+    ("limits", "weight", "threads", "files_at_once"),
+    [
+        (ResourceLimits(64, None), 5_000_000, 1, 4),
+        (ResourceLimits(2, None), 5_000_000, 1, 2),
+        (ResourceLimits(1, None), 5_000_000, 1, 1),
+        (ResourceLimits(64, None), 20_000_000, 3, 4),
+        (ResourceLimits(8, None), 250_000_000, 8, 4),
+        (ResourceLimits(8, 300_000_000), 50_000_000, 1, 1),
+    ],
+)
+def test_small_work_takes_few_threads_and_still_runs_files_at_once(
+    limits, weight, threads, files_at_once
+):
+    def fill(con):
+        return con.execute("SELECT current_setting('threads')").fetchone()[0], lanes(con)
+
+    with filled_database(limits, weight, fill) as (_, found):
+        assert found == (threads, files_at_once)

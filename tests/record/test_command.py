@@ -78,6 +78,12 @@ def test_streams_descriptors_and_a_fatal_signal_pass_through(profiler, tmp_path)
     assert "was seen to import torch" in warning
 
 
+def test_the_job_keeps_its_own_blas_threads(tmp_path):
+    variables = {key: text for key, text in environment().items() if "OPENBLAS" not in key}
+    command = ["sh", "-c", "echo ${OPENBLAS_NUM_THREADS-unset}"]
+    assert record(tmp_path / "traces", command, env=variables).stdout == "unset\n"
+
+
 def test_the_job_runs_though_nsys_does_not(tmp_path):
     broken = tmp_path / "nsys"
     said = "unrecognised option\n\nusage: nsys profile\nTry 'nsys profile --help'."

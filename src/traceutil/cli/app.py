@@ -1,5 +1,6 @@
 """The commands of the `traceutil` program."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -39,8 +40,13 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _main(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
     """Find out where a GPU training run's MFU goes, from nsys or torch.profiler traces."""
+    # These two hand the environment to a program that is not ours.
+    if context.invoked_subcommand not in ("record", "recipe"):
+        # NumPy would start a spinning thread for every core, for matrices that we never multiply.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from graphlib import TopologicalSorter
 
 from traceutil.db import sql
+from traceutil.db.resources import lanes
 
 _INTERRUPT_SECONDS = 0.02
 
@@ -58,7 +59,7 @@ class Schedule:
 
     @contextmanager
     def working_ahead(self) -> Iterator[None]:
-        [(count,)] = sql.run(self._con, "db/lanes").fetchall()
+        count = lanes(self._con)
         with ExitStack() as stack:
             self._has_lanes = count > 1
             for _ in range(count if self._has_lanes else 0):

@@ -124,7 +124,7 @@ def add_tables(store: Path, files: Mapping[str, Path]) -> list[str]:
         write_store(con, store, unreadable)
         return [name for (name,) in sql.run(con, "store/sources").fetchall()]
 
-    with filled_database(whole_machine(None), 0, fill) as (_, traces):
+    with filled_database(whole_machine(None), store.stat().st_size, fill) as (_, traces):
         return traces
 
 
