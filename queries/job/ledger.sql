@@ -26,7 +26,7 @@ WITH of_kernels AS (
         ]
         ELSE [{'id': ledger_row, 'ns': owned_ns}]
     END, recursive := true)
-    FROM kernel_work LEFT JOIN matmul_split USING (work_id)
+    FROM kernel_work LEFT JOIN matmul_split ON work_id = kernel_work.rowid
     WHERE owner != 'comm_exposed'
 ), of_collectives AS (
     SELECT gpu_id, step, phase, kernel_id,

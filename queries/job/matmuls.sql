@@ -41,8 +41,7 @@ WITH typed AS NOT MATERIALIZED (
         flops IS NOT NULL AND NOT passes_peak AND NOT is_loose AS is_counted
     FROM rated LEFT JOIN estimate USING (gpu_id, operator_id, shape)
 )
-SELECT row_number() OVER () AS work_id,
-    kernel_key(name_id, operator_id, kind, shape, tag) AS kernel_id,
+SELECT kernel_key(name_id, operator_id, kind, shape, tag) AS kernel_id,
     * EXCLUDE (is_loose, passes_peak) REPLACE (CASE WHEN is_counted THEN flops END AS flops),
     flops IS NOT NULL AND passes_peak AND NOT is_loose AS is_overestimated,
     CASE WHEN is_loose AND NOT passes_peak THEN flops END AS bounded_flops,

@@ -14,7 +14,7 @@ WITH fitted AS (
         )) AS useful_ns
     FROM step_share JOIN gpu_rate USING (gpu_id)
 ), pooled AS (
-    SELECT *, CASE
+    SELECT rowid AS work_id, *, CASE
         WHEN NOT is_matmul THEN kind
         WHEN is_counted AND $use_shapes THEN 'counted'
         WHEN kind = 'attention' THEN 'attention'
