@@ -6,8 +6,9 @@ SELECT
         / nullif(sum(owned_ns) FILTER (is_matmul AND NOT is_tail OR kind = 'graph'), 0), 0) AS coverage,
     coalesce(sum(owned_ns) FILTER (is_counted AND caveat IS NOT NULL) / nullif(sum(owned_ns) FILTER (is_matmul), 0), 0)
         AS estimated,
-    round(sum(flops)) AS executed, round(sum(model_flops)) AS model,
-    round(sum(bounded_model_flops)) AS bounded,
+    -- Whole numbers are given in full, and a plain sum's last digits would vary from run to run.
+    round(fsum(flops)) AS executed, round(fsum(model_flops)) AS model,
+    round(fsum(bounded_model_flops)) AS bounded,
     coalesce(list(DISTINCT caveat ORDER BY caveat) FILTER (is_counted AND caveat IS NOT NULL), []) AS caveats,
     coalesce(list(DISTINCT kind) FILTER (is_overestimated), []) AS overestimated_kinds,
     max(repeated_share) AS unexplained_backward,
