@@ -18,7 +18,8 @@ WITH launched AS (
         FROM step_choice ANTI JOIN extent_window USING (gpu_id)
         WHERE left_out IS NULL
         UNION ALL
-        SELECT gpu_id, start_ns, end_ns FROM launched SEMI JOIN extent_window USING (gpu_id)
+        SELECT gpu_id, coalesce(host_start_ns, launched.start_ns), if(host_start_ns IS NULL, launched.end_ns, host_end_ns)
+        FROM launched JOIN extent_window USING (gpu_id)
     )
     -- Steps that were launched before the capture have no host's side to measure.
     QUALIFY min(start_ns) OVER (PARTITION BY gpu_id) > before_everything()

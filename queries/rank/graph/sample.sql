@@ -20,7 +20,8 @@ WITH launched AS (
     FROM step_choice ANTI JOIN extent_window USING (gpu_id) JOIN launched USING (gpu_id, step)
     WHERE left_out IS NULL AND host_start_ns > before_everything() AND first_ns IS NOT NULL
     UNION ALL
-    SELECT gpu_id, process_id, activities, start_ns, end_ns, first_ns, first_launch_ns, last_launch_ns + 1,
+    SELECT gpu_id, process_id, activities, start_ns, end_ns, if(host_start_ns IS NULL, first_ns, start_ns),
+        coalesce(host_start_ns, first_launch_ns), if(host_start_ns IS NULL, last_launch_ns + 1, host_end_ns),
         coalesce(steps, 1), false
     FROM extent_window JOIN launched USING (gpu_id)
     WHERE first_ns IS NOT NULL

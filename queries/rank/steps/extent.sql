@@ -1,11 +1,11 @@
 -- The window of a GPU whose steps are unknown, or are given only by their number.
 -- Makes: extent_window
 -- Needs: rank/steps/markers, rank/steps/updates, rank/steps/warmup, rank/steps/window
--- Needs: rank/threads, rank/work, lib/owners
+-- Needs: rank/threads, rank/work, lib/owners, lib/time
 -- Parameters: $use_steps, $selects, $num_steps, $find_period
 
 -- One row for each such GPU. `skipped` says why it starts after its first activity.
--- Work that was launched before the capture lasts until `cleared_ns`.
+-- Work that was launched before the capture lasts until `cleared_ns`. Only markers give `host_start_ns`.
 CREATE TABLE extent_window AS
 WITH one_each AS (
     -- The user has counted every marker: those left out too, and a last that only closes a step.
@@ -17,7 +17,8 @@ WITH one_each AS (
     WHERE markers = $num_steps::BIGINT AND markers - found IN (0, 1) AND coalesce(updates, markers) - markers IN (-1, 0)
 ), counted AS (
     -- --num-steps is the user's word on how many steps the markers hold.
-    SELECT gpu_id, min(start_ns) AS start_ns, max(end_ns) AS end_ns, $num_steps::BIGINT AS steps
+    SELECT gpu_id, min(start_ns) AS start_ns, max(end_ns) AS end_ns, $num_steps::BIGINT AS steps,
+        nullif(min(host_start_ns), before_everything()) AS host_start_ns, max(host_end_ns) AS host_end_ns
     FROM step_choice ANTI JOIN one_each USING (gpu_id)
     WHERE NOT $selects AND coalesce(left_out, 'slow_start') = 'slow_start'
     GROUP BY gpu_id
