@@ -212,3 +212,21 @@ def test_no_step_is_shorter_than_one_slowed_host(traces):
 def test_a_host_that_shares_the_limit_is_named(traces):
     answer = traceutil.whatif(traces / "torch/resnet50_v100_workers0_2021.json.gz", "loader=inf")
     assert "the GPU's own work, and partly the host" in " ".join(answer.render().split())
+
+
+@pytest.mark.parametrize(
+    ("speedup", "is_said"), [("matmul=2", True), ("loader=10", False), ("matmul=0.1", False)]
+)
+def test_a_wait_for_data_that_stays_is_a_part_of_the_limit(traces, speedup, is_said):
+    # The GPU waits 372 ms of each 1,283 for the loader, and matmuls take about 840.
+    prediction = traceutil.whatif(traces / "nsys/vit_h100_1_loader_bound.sqlite", speedup)
+    assert prediction.limit == "gpu"
+    assert ("and partly the data loader" in text_of(prediction)) == is_said
+
+
+def test_faster_communication_is_said_to_leave_the_kernels_beside_it_alone(traces):
+    overlapped = traces / "torch/deepseek_v3_moe_h800_fp8.json.gz"
+    assert "contention_not_replayed" in warnings_of(traceutil.whatif(overlapped, "comm=inf"))
+    assert "contention_not_replayed" not in warnings_of(traceutil.whatif(overlapped, "matmul=2"))
+    alone = traces / "nsys/allgather_a100_2node"
+    assert "contention_not_replayed" not in warnings_of(traceutil.whatif(alone, "comm=inf"))

@@ -98,6 +98,7 @@ def warnings(
     yield from _logged_time(document, predictor)
     yield from _unmoved_waiting(change, document, predictor)
     yield from _matched_waiting(speedups, document, predictor)
+    yield from _contention(speedups, document)
     in_graphs = document.points("other_compute.graph")
     if in_graphs >= _LEAST_POINTS and any(each.sort in _PASSED_OVER_BY_GRAPHS for each in speedups):
         yield Notice(
@@ -130,6 +131,21 @@ def _matched_waiting(
             f"Kernels of those names spend up to {duration(waiting, document)} in waiting for "
             "other ranks. Only their moving of data changes.",
         )
+
+
+def _contention(speedups: Sequence[Speedup], document: Document) -> Iterator[Notice]:
+    beside = _overlapped_points(document)
+    if beside >= _LEAST_POINTS and any(e.sort == "comm" and e.factor != 1 for e in speedups):
+        yield Notice(
+            "contention_not_replayed",
+            f"Compute runs beside communication for {duration(beside, document)}, and keeps its "
+            "traced time. They share the GPU, so it may change too.",
+        )
+
+
+def _overlapped_points(document: Document) -> float:
+    hidden_ns = sum(gpu.comm_overlapped_ns for gpu in document.gpus)
+    return 100 * hidden_ns / sum(gpu.window_ns for gpu in document.gpus)
 
 
 def _splits_sends(predictor: Predictor) -> bool:
@@ -167,8 +183,7 @@ def _unmoved_waiting(change: Change, document: Document, predictor: Predictor) -
     waiting = sum(map(document.points, rows))
     if "comm.unsplit" in rows and predictor.limit(change) == "comm":
         # What compute hides now is then in the way too.
-        hidden_ns = sum(gpu.comm_overlapped_ns for gpu in document.gpus)
-        waiting += 100 * hidden_ns / sum(gpu.window_ns for gpu in document.gpus)
+        waiting += _overlapped_points(document)
     if waiting >= _LEAST_POINTS:
         time = duration(waiting, document)
         yield Notice(
