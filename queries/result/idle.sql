@@ -2,8 +2,9 @@
 -- Needs: job/gpus, job/rates, job/scale, summary/contexts, summary/idle, summary/labels
 -- Needs: summary/syncs
 WITH site AS (
-    SELECT gpu_id, cause, name_id, context_id, ns FROM idle_context WHERE cause != 'host_sync'
-    UNION ALL SELECT gpu_id, 'host_sync', name_id, context_id, ns FROM sync_time
+    SELECT gpu_id, cause, name_id, context_id, ns, if(training_phase = 'backward', ns, 0) AS backward_ns
+    FROM idle_context WHERE cause != 'host_sync'
+    UNION ALL SELECT gpu_id, 'host_sync', name_id, context_id, ns, NULL FROM sync_time
 ), purposed AS (
     SELECT 'idle.host_sync' AS id, text AS host_activity, map_from_entries(list((purpose, points) ORDER BY purpose)) AS sync_points
     FROM (
@@ -16,7 +17,10 @@ WITH site AS (
     SELECT 'idle.' || cause AS id, text AS host_activity, list(place ORDER BY round(place.points, 9) DESC, place)[:5] AS places
     FROM (
         SELECT cause, text,
-            {'module': module, 'source': source, 'range': range, 'points': sum(ns * weight) / any_value(point)} AS place
+            {
+                'module': module, 'source': source, 'range': range, 'points': sum(ns * weight) / any_value(point),
+                'backward_points': sum(backward_ns * weight) / any_value(point)
+            } AS place
         FROM site JOIN context USING (context_id) JOIN gpu_rate USING (gpu_id)
         LEFT JOIN used_label USING (name_id)
         CROSS JOIN scale

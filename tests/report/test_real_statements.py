@@ -35,3 +35,10 @@ def test_a_cost_for_the_fewest_gpus_that_fit_says_so(traces):
     # Its files are of ranks 0 and 4, and state no world size.
     result = traceutil.attribute(traces / "nsys/allgather_a100_2node", run_length="100h")
     assert "for the whole run on at least 5 GPUs" in result.render("html")
+
+
+def test_an_odd_row_count_is_not_blamed_for_a_fallback_that_another_size_explains(traces):
+    # Its other GEMMs of 141 rows run in aligned kernels.
+    done = cli("kernels", traces / "torch/bert_small_h100_forward.json.gz", "--format", "markdown")
+    assert "misaligned n=30522" in done.stdout
+    assert "m=141" not in done.stdout

@@ -29,7 +29,7 @@ def located(
     alike: dict[str, Place] = {}
     for place in sorted(chain(*lists), key=lambda each: -each.points):
         first = alike.get(title := place_title(place))
-        alike[title] = replace(first, points=first.points + place.points) if first else place
+        alike[title] = _together(first, place) if first else place
     shown = [
         place
         for place in sorted(alike.values(), key=lambda each: -each.points)
@@ -47,6 +47,13 @@ def located(
         places=shown,
         is_mostly_elsewhere=is_whole and points < whole_points / 2,
     )
+
+
+def _together(first: Place, other: Place) -> Place:
+    backward = first.backward_points
+    if backward is not None:
+        backward += other.backward_points or 0
+    return replace(first, points=first.points + other.points, backward_points=backward)
 
 
 def in_kernels(finding: Finding, kernels: Sequence[Kernel]) -> Finding:

@@ -146,6 +146,7 @@ class Where(Record, frozen=True):
 
 class Place(Where, frozen=True):
     points: float = 0
+    backward_points: float | None = None  # of those, where the phase is known
 
 
 class Kernel(Record, frozen=True):
@@ -207,9 +208,9 @@ class Kernel(Record, frozen=True):
 
     @property
     def harmful_sizes(self) -> list[str]:
-        """A row count matters only in a transposed operand, which the library's fallback shows."""
-        rows_matter = self.is_unaligned_fallback
-        return [size for size in self.misaligned if rows_matter or not size.startswith("m=")]
+        """A row count matters only if transposed, as a fallback with no other cause shows."""
+        others = [size for size in self.misaligned if not size.startswith("m=")]
+        return others or (self.misaligned if self.is_unaligned_fallback else [])
 
 
 class IdleEvidence(Record, frozen=True):
