@@ -204,7 +204,7 @@ def test_a_gain_beyond_the_launches_idle_time_is_explained(write, tail_us, is_sa
     )
     assert result.findings.id[0] == "idle.launch_bound"
     assert result.findings.step_ms_after[0] == pytest.approx(5, rel=0.03)
-    assert ("exceeds that idle time" in result.render("markdown")) == is_said
+    assert ("exceeds its own idle time" in result.render("markdown")) == is_said
 
 
 def test_a_gain_too_small_to_print_is_none(write, replayed):

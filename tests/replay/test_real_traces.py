@@ -105,7 +105,7 @@ def test_a_fix_that_gains_more_in_the_plan_says_so(traces):
         result.gpus.host_work_ms.max(), rel=0.01
     )
     assert ["host then limits the step." in each for each in gains[:2]] == [True, False]
-    assert not any("exceeds that idle time" in each for each in gains)
+    assert not any("exceeds its own idle time" in each for each in gains)
     footer = " ".join(result.render().split())
     assert "The replay was declined." in footer
     assert "Nothing was skipped" not in footer
@@ -129,7 +129,7 @@ def test_a_gpu_loaders_work_is_not_saved_twice(traces, replayed):
     found = {each.id: each for each in document.findings}
     assert found["copy.exposed"].fix.startswith("DALI already copies on a side stream")
     assert "and DALI's copies are hidden" in gain(found["idle.data_loading"], document)
-    assert "exceeds that idle time" in gain(found["idle.host_sync"], document)
+    assert "exceeds its own idle time" in gain(found["idle.host_sync"], document)
 
 
 def test_a_run_in_mixed_precision_is_not_told_to_start_using_it(traces):
@@ -178,3 +178,38 @@ def test_a_collective_that_is_partly_bf16_is_not_said_to_halve(traces):
     fix = result.findings.set_index("id").fix["comm.all_gather"]
     assert "Messages in fp32 take" in fix
     assert "halve it" not in fix
+
+
+def test_waiting_is_not_counted_as_bytes_that_bf16_would_halve(traces):
+    # By each all-gather's shortest kernel, those in fp32 have 61% of the transfer.
+    result = traceutil.attribute(traces / "torch/nanogpt_h100_8rank")
+    fix = result.findings.set_index("id").fix["comm.all_gather"]
+    assert int(re.search(r"fp32 take (\d+)%", fix)[1]) == pytest.approx(61, abs=5)
+
+
+def test_a_bound_owns_to_the_gain_that_it_leaves_to_another_fix(traces):
+    # A host that launches at no cost loads the next batch while the GPU still works.
+    path = traces / "torch/resnet50_v100_workers0_2021.json.gz"
+    launching = traceutil.attribute(path).findings.set_index("id").loc["idle.launch_bound"]
+    hidden_ms = float(re.search(r"not counting ([\d.]+) ms", launching.assumption)[1])
+    free_host_ms = traceutil.whatif(path, "host=inf").step_ms
+    assert launching.step_ms_after - hidden_ms == pytest.approx(free_host_ms, rel=0.02)
+
+
+def test_counting_the_steps_in_a_marker_only_divides_the_answers(traces):
+    # Its one marker holds ten steps, and opens 3 ms before the first launch.
+    path = traces / "torch/mlp_h100_stacks.json.gz"
+    whole, counted = traceutil.attribute(path), traceutil.attribute(path, num_steps=10)
+    assert counted.to_dict()["replay"]["declined"] is None
+    assert list(10 * counted.plan.step_ms) == pytest.approx(list(whole.plan.step_ms), rel=0.01)
+    assert 10 * counted.gpus.host_work_ms[0] == pytest.approx(whole.gpus.host_work_ms[0])
+
+
+def test_a_forward_range_is_not_blamed_for_idling_that_lies_in_its_backward(traces):
+    # The GPU idles under 0.5 ms a step while that range is open.
+    text = traceutil.attribute(traces / "torch/recsys_a100_rank_of_8.json.gz").render()
+    places = re.search(r"Where: (.*?)\. Fix", " ".join(text.split()))[1].split("; ")
+    assert [("forward" in each, "in its backward" in each) for each in places] == [
+        (True, True),
+        (False, False),
+    ]

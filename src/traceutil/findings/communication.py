@@ -192,7 +192,7 @@ def _remedy(
         )
         return _Remedy("crosses between machines", fix, 0.5, "if its transfer halves")
     prefetches = collective.context == "fsdp" and collective.kind == "all_gather"
-    in_fp32 = sum(site.exposed_ms for site in sites if site.dtype == "fp32") / collective.exposed_ms
+    in_fp32 = _fp32_share(collective, sites)
     halves = in_fp32 > _MOSTLY and not _is_tiny(collective)
     may_span = parallelism == "expert" and (link or 0) < _WITHIN_MACHINE_GBS
     if _hidden_share(collective) >= _MOSTLY and not prefetches:
@@ -216,9 +216,8 @@ def _remedy(
     if halves and in_fp32 > _ALL:
         fix += " It is sent in fp32, and bf16 would halve it."
     elif halves:
-        fix += (
-            f" Messages in fp32 take {in_fp32:.0%} of its exposed time, and bf16 would halve them."
-        )
+        fix += f" Messages in fp32 take {in_fp32:.0%} of its exposed transfer, "
+        fix += "and bf16 would halve them."
     left = max(0, 1 - _room_points(collective, parallelism, taken, document) / points)
     if left >= _NEARLY_ALL:
         fix += " There is little to hide it under, so sending less may gain far more."
@@ -228,6 +227,13 @@ def _remedy(
         else "if all its transfer is hidden"
     )
     return _Remedy("is not hidden by compute", fix, left, assumption, hides=True)
+
+
+def _fp32_share(collective: Collective, sites: list[CollectiveSite]) -> float:
+    """Of the exposed transfer: no smaller message shortens the wait for a late rank."""
+    fp32_ms = sum(site.exposed_ms - (site.wait_ms or 0) for site in sites if site.dtype == "fp32")
+    whole_ms = collective.exposed_ms - (collective.wait_ms or 0)
+    return fp32_ms / whole_ms if whole_ms > 0 else 0
 
 
 def _is_ddps(collective: Collective, sites: list[CollectiveSite], document: Document) -> bool:

@@ -249,6 +249,7 @@ def _evidence(row: str, points: float, evidence: list[IdleEvidence], document: D
         launches = sum(kernel.calls_per_step for kernel in kernels)
         mean_us = 1e3 * sum(kernel.duration_ms_per_step for kernel in kernels) / max(launches, 1)
         work = f"{launches:,.0f} launches that run for {figure(mean_us)} µs on average"
+        work += ", on streams that overlap" * (launches * mean_us / 1e3 > document.period_ms)
         if points < _MENTIONED_POINTS and (hosts := timed_hosts(document)):
             host_ms = median(gpu.host_work_ms or 0 for gpu in hosts)
             return f"The host works {figure(host_ms)} ms {per_period(document)}, for {work}."

@@ -25,7 +25,7 @@ from traceutil.findings.versions import with_upgrade
 from traceutil.replay.changes import Change, Subtract
 from traceutil.replay.predictor import Predictor
 from traceutil.replay.subtraction import unshared_compute_ms
-from traceutil.results.document import Document, Finding, Notice, OpenLoss, PlanStep
+from traceutil.results.document import Document, Finding, Notice, OpenLoss, PlanStep, is_under
 from traceutil.results.hosts import host_limits
 from traceutil.results.wording import figure
 from traceutil.settings.declared import Settings
@@ -215,6 +215,16 @@ def _loader_masks_a_gain(
     )
 
 
+def _uncredited(proposal: Proposal, after_ms: float, predictor: Predictor) -> str:
+    """A host that runs ahead does gain what it hides of a stall, so "at best" must own to it."""
+    if not (proposal.follows and is_under(proposal.finding.id, "idle")):
+        return ""
+    hidden_ms = after_ms - _after_ms([proposal], predictor)
+    if hidden_ms < _WORTHWHILE * predictor.step_ms:
+        return ""
+    return f", not counting {figure(hidden_ms)} ms of a larger stall that it would hide"
+
+
 def _with_gain(
     proposal: Proposal,
     after_ms: float,
@@ -227,7 +237,7 @@ def _with_gain(
         changed = ("idle", "comm", *copies.LINK_ROWS * (unprofiled.stalls_left < 1))
         if any(row.startswith(changed) for row in proposal.finding.rows):
             evidence = f"As traced, {evidence[0].lower()}{evidence[1:]}"
-    assumption = proposal.finding.assumption
+    assumption = proposal.finding.assumption + _uncredited(proposal, after_ms, predictor)
     if overlap := _needed_overlap(proposal.change, after_ms, predictor):
         assumption += f", {overlap}"
     limit = None

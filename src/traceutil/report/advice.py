@@ -40,7 +40,7 @@ def gain(finding: Finding, document: Document) -> str:
         text += f", MFU {percent(finding.mfu_after)}"
     text += f", {finding.assumption}"
     if _hides_other_waits(finding, before_ms - after_ms, document):
-        text += ". The gain exceeds that idle time: a host that runs ahead hides other waits too"
+        text += ". The gain exceeds its own idle time: a host that runs ahead hides other waits too"
     if who := finding.limit:
         when = f"For now the {who} limits" if has_no_gain else f"The {who} then limits"
         text += f". {when} the {'step' if document.window.steps else 'window'}"
