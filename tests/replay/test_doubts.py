@@ -215,7 +215,8 @@ def test_a_host_that_shares_the_limit_is_named(traces):
 
 
 @pytest.mark.parametrize(
-    ("speedup", "is_said"), [("matmul=2", True), ("loader=10", False), ("matmul=0.1", False)]
+    ("speedup", "is_said"),
+    [("matmul=2", True), ("host=1", True), ("loader=10", False), ("matmul=0.1", False)],
 )
 def test_a_wait_for_data_that_stays_is_a_part_of_the_limit(traces, speedup, is_said):
     # The GPU waits 372 ms of each 1,283 for the loader, and matmuls take about 840.

@@ -209,7 +209,7 @@ def test_a_forward_range_is_not_blamed_for_idling_that_lies_in_its_backward(trac
     # The GPU idles under 0.5 ms a step while that range is open.
     text = traceutil.attribute(traces / "torch/recsys_a100_rank_of_8.json.gz").render()
     places = re.search(r"Where: (.*?)\. Fix", " ".join(text.split()))[1].split("; ")
-    assert [("forward" in each, "in its backward" in each) for each in places] == [
+    assert [("forward" in each, "in the backward pass" in each) for each in places] == [
         (True, True),
         (False, False),
     ]

@@ -134,12 +134,12 @@ def _matched_waiting(
 
 
 def _contention(speedups: Sequence[Speedup], document: Document) -> Iterator[Notice]:
-    beside = _overlapped_points(document)
-    if beside >= _LEAST_POINTS and any(e.sort == "comm" and e.factor != 1 for e in speedups):
+    changes_traffic = any(each.sort == "comm" and each.factor != 1 for each in speedups)
+    if changes_traffic and _overlapped_points(document) >= _LEAST_POINTS:
         yield Notice(
             "contention_not_replayed",
-            f"Compute runs beside communication for {duration(beside, document)}, and keeps its "
-            "traced time. They share the GPU, so it may change too.",
+            "Kernels that run beside communication keep their traced time. They share the GPU "
+            "with it, so they may change too.",
         )
 
 

@@ -13,7 +13,7 @@ from traceutil.results.prediction import OPEN_PIPELINE, Answer
 from traceutil.results.wording import counted, figure, per_period, percent
 
 _NOTABLE_COPIES = 10  # points
-_NOTABLE_WAIT = 25  # points of the new step
+_NOTABLE_WAIT = 0.25  # of the new step
 _LIMITS = {
     "gpu": "the GPU's own work",
     "host": "the host",
@@ -75,15 +75,10 @@ def _keeps_waiting(answer: Answer) -> bool:
     return any(each.code == "waiting_not_predicted" for each in answer.warnings)
 
 
-def _still_awaits_data(answer: Answer, document: Document) -> bool:
-    """Only a faster host or loader, or a slower GPU to hide under, shortens the traced wait."""
+def _still_awaits_data(answer: Answer) -> bool:
     times = answer.step_ms
-    may_shrink = times.after > times.before or any(
-        change.startswith(("host", "loader")) for change in answer.changes
-    )
-    if may_shrink or document.logged or answer.limit == "loader":
-        return False
-    return document.points("idle.data_loading") * times.before / times.after >= _NOTABLE_WAIT
+    saved_ms = times.after - (times.after_no_loader or times.after)
+    return answer.limit != "loader" and saved_ms >= _NOTABLE_WAIT * times.after
 
 
 def _notes(answer: Answer, document: Document) -> Iterator[str]:
@@ -106,7 +101,7 @@ def _notes(answer: Answer, document: Document) -> Iterator[str]:
         besides += ", and partly the host" * (
             answer.limit != "host" and host_limits(times.after, fast_ms)
         )
-        besides += ", and partly the data loader" * _still_awaits_data(answer, document)
+        besides += ", and partly the data loader" * _still_awaits_data(answer)
         besides += ", or an untraced rank" * may_wait
         yield f"The limit is then {_LIMITS[answer.limit]}{besides}."
     is_unknown = not document.logged or answer.replay.host_may_be_faster

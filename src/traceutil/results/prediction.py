@@ -13,6 +13,7 @@ class StepTimes(Record, frozen=True):
     after: float
     after_fast_host: float | None
     by_subtraction: float
+    after_no_loader: float | None = None
 
 
 class Mfus(Record, frozen=True):

@@ -210,15 +210,16 @@ def place_title(place: Where) -> str:
 def places_text(places: Sequence[Place], document: Document) -> str:
     return "; ".join(
         f"{place_title(place)}, {figure(place.points / 100 * document.period_ms)} ms"
-        + ", mostly in its backward" * _seems_forward(place)
+        + ", mostly in the backward pass" * _seems_forward(place)
         for place in places
     )
 
 
 def _seems_forward(place: Place) -> bool:
     """A range reads as a stretch of time, but also has the backward pass of what it ran."""
-    is_range = not (place.module or place.source) and "backward" not in (place.range or "").lower()
-    return is_range and (place.backward_points or 0) > place.points / 2
+    name = "" if place.module or place.source else (place.range or "").lower()
+    is_forward = "forward" in name or "fwd" in name
+    return is_forward and (place.backward_points or 0) > place.points / 2
 
 
 def percent(value: float) -> str:
