@@ -186,3 +186,23 @@ def test_copies_that_are_gone_are_no_part_of_the_limit():
     assert (
         "its copies" not in traceutil.whatif(CAPTURES / "activation_offload", "copy=inf").render()
     )
+
+
+def test_a_diff_with_graphs_leaves_the_profilers_cost_out():
+    before, after = unprofiled_ms("tiny_batch"), unprofiled_ms("cuda_graphs")
+    found = traceutil.diff(CAPTURES / "tiny_batch", CAPTURES / "cuda_graphs").to_dict()
+    assert found["unprofiled_ms"]["percent"] == pytest.approx(100 * (after / before - 1), abs=2)
+
+
+def test_a_diff_says_why_it_sets_the_logged_steps_aside():
+    found = traceutil.diff(CAPTURES / "baseline", CAPTURES / "slow_loader").to_dict()
+    said = {each["code"]: each["message"] for each in found["warnings"]}
+    assert found["unprofiled_ms"] is None
+    assert "those of AFTER beat the traced ones" in said["logged_not_compared"]
+
+
+def test_all_of_the_gap_to_the_logged_step_is_placed():
+    text = text_of(result("slow_loader"))
+    figures = re.search(r"logged ([\d.]+) ms, about ([\d.]+) ms .*? hide ([\d.]+) ms", text)
+    traced_ms = result("slow_loader").to_dict()["window"]["step_ms"]
+    assert sum(map(float, figures.groups())) == pytest.approx(traced_ms, abs=0.1)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from traceutil.comparison import kernels
+from traceutil.comparison import kernels, unprofiled
 from traceutil.comparison.causes import find_causes
 from traceutil.comparison.code import code_changes
 from traceutil.comparison.kernel_causes import hides_kernels
@@ -14,20 +14,11 @@ from traceutil.comparison.noise import noise_ms
 from traceutil.comparison.rows import counts_alike, needed_merges, row_changes
 from traceutil.findings.evidence import points_in
 from traceutil.results import difference as records
-from traceutil.results.document import OF_SCORES, Document, Notice, is_pageable
+from traceutil.results.document import OF_SCORES, Document, Notice
 from traceutil.results.wording import figure
 
 _ROUNDING_MS = 1e-6
 _SAME_WORK = 0.02
-_LIKE_CHANGES = 0.15  # a few steps at the host's pace can differ by a tenth between runs
-_PROFILERS_ROWS = (
-    "idle.launch_bound",
-    "idle.host_sync",
-    "idle.profiler",
-    "comm.wait",
-    "comm.unsplit",
-)
-_UNEXPLAINED = 0.05  # of a traced step
 _RECLASSED = 0.01  # of the step
 
 
@@ -60,7 +51,7 @@ def _difference(before: Document, after: Document, notes: Sequence[Notice]) -> r
             after.window.median_step_ms,
         ),
         noise_ms=noise,
-        unprofiled_ms=_unprofiled(before, after, noise),
+        unprofiled_ms=unprofiled.change(before, after, noise),
         mfu=records.MfuChange(
             before.mfu,
             after.mfu,
@@ -89,33 +80,6 @@ def _verdict(delta: float, noise: float | None, rows: list[records.RowChange]) -
     if abs(delta) <= max(noise or 0, _ROUNDING_MS):
         return "within_noise"
     return "slower" if delta > 0 else "faster"
-
-
-def _unprofiled(
-    before: Document, after: Document, noise: float | None
-) -> records.UnprofiledChange | None:
-    old, new = _unprofiled_ms(before), _unprofiled_ms(after)
-    if not (old and new and before.logged and after.logged):
-        return None
-    # One figure for two runs was typed, as in a settings file that both share.
-    if before.logged.step_ms == after.logged.step_ms and before.period_ms != after.period_ms:
-        return None
-    gap = abs(math.log(new / old * before.period_ms / after.period_ms))
-    differs = gap > max(_LIKE_CHANGES, (noise or 0) / max(before.period_ms, after.period_ms))
-    return records.UnprofiledChange(old, new, 100 * (new / old - 1), differs)
-
-
-def _unprofiled_ms(side: Document) -> float | None:
-    """None if the traced steps also lose time that no profiler causes, as to a loader."""
-    if not side.logged or any(warning.code == "uneven_timing" for warning in side.warnings):
-        return None
-    pageable = (kernel.points for kernel in side.kernels if is_pageable(kernel.name))
-    slowed = sum(map(side.points, _PROFILERS_ROWS)) + sum(pageable)
-    # A slowed host makes some gaps long, but long gaps alone are a stall.
-    slowed += min(slowed, side.points("idle.host_code"))
-    if side.logged.step_ms < (1 - slowed / 100 - _UNEXPLAINED) * side.period_ms:
-        return None
-    return min(side.logged.step_ms, side.period_ms)
 
 
 def _side(document: Document) -> records.Side:
@@ -230,6 +194,8 @@ def _mismatches(before: Document, after: Document) -> Iterator[Notice]:
             "The sides hold different ranks. A rank that works longer waits less, so time may move "
             "between communication and other rows with no change in the run.",
         )
+    yield from unprofiled.warnings(before, after)
+    yield from _slow_memory(before, after)
     if hides_kernels(before) != hides_kernels(after):
         yield Notice(
             "graph_on_one_side",
@@ -244,6 +210,20 @@ def _mismatches(before: Document, after: Document) -> Iterator[Notice]:
             f"above all as {was} in BEFORE and {now} in AFTER. That may be no change in the run, "
             "as when only one trace records its operators.",
         )
+
+
+def _slow_memory(before: Document, after: Document) -> Iterator[Notice]:
+    """It slows every kernel, so no one row or kernel shows it as the cause."""
+    found = [
+        (label, finding)
+        for label, side in (("BEFORE", before), ("AFTER", after))
+        for finding in side.findings
+        if finding.id == "memory.slow"
+    ]
+    if len(found) == 1:
+        [(label, finding)] = found
+        message = f"Only in {label} is the GPU's memory far too slow, which can slow any kernel."
+        yield Notice("slow_memory_on_one_side", f"{message} {finding.evidence}")
 
 
 def _ranks(document: Document) -> set[int]:
