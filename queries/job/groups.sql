@@ -26,8 +26,8 @@ SELECT * EXCLUDE (words, stride, uses_ddp, serves_fsdp, family_name),
     -- Groups that play the same part, such as all tensor-parallel groups, are shown as one.
     coalesce(nullif(nullif(group_description, 'undefined'), ''), family_name, group_name) AS shown_group, CASE
     WHEN is_userbuffers THEN 'tensor'
-    -- Megatron's groups that span several axes at once.
-    WHEN regexp_matches(words, '^model parallel|tensor model pipeline') THEN NULL
+    -- Megatron's groups that span several axes at once, or tie the first stage to the last.
+    WHEN regexp_matches(words, '^model parallel|tensor model pipeline|^(position )?embedding group') THEN NULL
     WHEN regexp_matches(words, 'expert tensor and model') THEN 'expert'
     WHEN regexp_matches(words, 'hybrid dp cp') THEN 'context'
     WHEN regexp_matches(words, 'pipe|\bpp\b') THEN 'pipeline'
