@@ -1,5 +1,9 @@
 """What the kernel list and the page say of real captures, against their raw events."""
 
+import re
+
+import pytest
+
 import traceutil
 from tests.helpers import traceutil as cli
 
@@ -42,3 +46,39 @@ def test_an_odd_row_count_is_not_blamed_for_a_fallback_that_another_size_explain
     done = cli("kernels", traces / "torch/bert_small_h100_forward.json.gz", "--format", "markdown")
     assert "misaligned n=30522" in done.stdout
     assert "m=141" not in done.stdout
+
+
+def test_a_diff_names_memory_that_is_slow_on_one_side(traces):
+    fast, slow = (traces / f"nsys/cs336_rtx4090_{n}.sqlite" for n in ("warmup", "slow_memory"))
+    assert "Only in BEFORE is the GPU's memory far too slow" in cli("diff", slow, fast).stderr
+    assert "far too slow" not in cli("diff", slow, slow).stderr
+
+
+def test_a_layout_does_not_make_the_embeddings_group_data_parallel(traces):
+    # It joins ranks 0 and 6, and so has as many members as a data-parallel group.
+    found = traceutil.attribute(traces / "pipelines/heavy_last_stage", pp=4).to_dict()
+    axes = {each["group"]: each["parallelism"] for each in found["collectives"]}
+    assert axes["EMBEDDING_GROUP"] is None
+    assert "data" in axes.values()
+
+
+def test_unrecorded_graphs_cannot_raise_an_mfu_from_a_given_count(traces):
+    path = traces / "torch/pipelined_a100_rank_of_16.json.gz"
+    for flops, ending in (None, "and the MFU."), ("16T", "busy time."):
+        warnings = traceutil.attribute(path, flops_per_step=flops).warnings.set_index("code")
+        assert warnings.message["graphs_unrecorded"].endswith(ending)
+
+
+def test_the_loaders_floor_in_a_logged_step_is_stated(traces):
+    path = traces / "nsys/unet3d_a100_dali_amp.sqlite"
+    found = traceutil.attribute(path, logged_step_ms=137).findings.set_index("id")
+    stated = re.search(r"share of the logged step, (\d+) ms", found.evidence["idle.data_loading"])
+    assert found.step_ms_after.drop("idle.data_loading").min() == pytest.approx(
+        float(stated[1]), abs=1
+    )
+
+
+def test_a_plan_for_the_slowest_host_says_that_its_bounds_can_be_beaten(traces):
+    path = traces / "torch/resnet50_v100_workers4_2021.json.gz"
+    text = " ".join(traceutil.attribute(path, logged_step_ms=105).render().split())
+    assert "the slowest that fits, so a faster one can beat its “at best”." in text

@@ -48,11 +48,13 @@ def job_warnings(document: doc.Document, settings: Settings, job: JobGpus) -> It
             * is_silent,
         )
     if waiting := document.unseen_work_points:
+        # A count that does not come from the trace holds their work already.
+        mfu = " and the MFU" * (document.flops.source in (None, "shapes"))
         yield doc.Notice(
             "graphs_unrecorded",
             "The run launches graphs, whose kernels old profilers do not record. "
             f"The {waiting:.1f} points of idle.dependency may be their work, "
-            "which would raise the busy time and the MFU.",
+            f"which would raise the busy time{mfu}.",
         )
     if (unclassified := document.points("other_compute.unclassified")) >= 2:
         yield doc.Notice(

@@ -112,10 +112,15 @@ def _outrun_loader(document: Document) -> Proposal:
 
 def _loaders_work(document: Document) -> str:
     work_ms = loader_floor_ms(document)
-    return (
+    share = work_ms / document.period_ms
+    text = (
         f"DALI's CPU operators work for {figure(work_ms)} ms a step, "
-        f"{work_ms / document.period_ms:.0%} of the time, and no other fix shortens that."
+        f"{share:.0%} of the time, and no other fix shortens that."
     )
+    if document.replay and document.replay.step_ms < document.period_ms:
+        logged_ms = figure(share * document.replay.step_ms)
+        text += f" The gains take it to be that share of the logged step, {logged_ms} ms."
+    return text
 
 
 def _loading(finding: Finding, document: Document) -> Proposal:

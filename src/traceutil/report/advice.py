@@ -163,7 +163,9 @@ def plan_notes(document: Document) -> Iterator[str]:
     if not document.logged:
         yield ask_for_log(document)
     elif replay.host_may_be_faster:
-        yield f"{UNKNOWN_HOST} The plan takes the slowest that fits."
+        has_bound = any(step.basis == "at_best" for step in document.plan)
+        beaten = ", so a faster one can beat its “at best”" * has_bound
+        yield f"{UNKNOWN_HOST} The plan takes the slowest that fits{beaten}."
 
 
 def _unfollowed_note(document: Document, replay: Replay) -> Iterator[str]:

@@ -57,4 +57,9 @@ def _taken_off(logged: Logged, step: str, document: Document) -> str:
         )
     parts = {"idle time": logged.idle_ms, "waiting": logged.wait_ms}
     own = " and ".join(f"{figure(ms)} ms of {name}" for name, ms in parts.items() if ms)
-    return f"Against {step}, about {own} are the profiler's." if own else ""
+    text = f"Against {step}, about {own} are the profiler's." if own else ""
+    saved_ms = document.period_ms - max(logged.step_ms, logged.replayed_ms or 0)
+    other_ms = saved_ms - sum(ms or 0 for ms in parts.values())
+    if other_ms >= USUAL_ERROR * logged.step_ms:
+        text += f" A quicker host is taken to hide {figure(other_ms)} ms of other losses."
+    return text
