@@ -8,15 +8,13 @@ from statistics import fmean
 from traceutil.analysis import doubts
 from traceutil.analysis.predictions import replay_basis
 from traceutil.errors import InputError
-from traceutil.replay.changes import Balance, Change, ScaleHost
-from traceutil.replay.graph import LOADER, Graph
+from traceutil.replay.changes import FREE_LOADER, Balance, Change
+from traceutil.replay.graph import Graph
 from traceutil.replay.predictor import Predictor
 from traceutil.replay.subtraction import owned_a_step_ns, subtracted_ms
 from traceutil.replay.targets import Speedup
 from traceutil.results.document import Document, Notice
 from traceutil.results.prediction import Answer, Match, Mfus, StepTimes
-
-_NO_LOADER = ScaleHost(0, [LOADER])
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ def answer(question: Question, document: Document, predictor: Predictor) -> Answ
             after_ms,
             predictor.fast_host_ms(change),
             max(0, document.period_ms - saved_ms),
-            None if predictor.declined else predictor.after_ms((*change, _NO_LOADER), 0),
+            None if predictor.declined else predictor.after_ms(change + FREE_LOADER, 0),
         ),
         mfu=mfu,
         basis="at_best" if predictor.declined or caveats else "replay",

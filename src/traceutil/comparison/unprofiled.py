@@ -30,13 +30,17 @@ def change(before: Document, after: Document, noise: float | None) -> Unprofiled
 
 def warnings(before: Document, after: Document) -> Iterator[Notice]:
     """Says why times that both sides hold go unused."""
-    label, why = ("BEFORE", _doubt(before)) if _doubt(before) else ("AFTER", _doubt(after))
-    if why and (times := _logged_ms(before, after)):
-        yield Notice(
-            "logged_not_compared",
-            f"The steps timed without the profiler, {figure(times[0])} and {figure(times[1])} ms, "
-            f"are not compared, as those of {label} {why}.",
-        )
+    if not (times := _logged_ms(before, after)):
+        return
+    old, new = map(figure, times)
+    for label, side in (("BEFORE", before), ("AFTER", after)):
+        if why := _doubt(side):
+            yield Notice(
+                "logged_not_compared",
+                f"The steps timed without the profiler, {old} and {new} ms, are not compared, as "
+                f"those of {label} {why}.",
+            )
+            return
 
 
 def _logged_ms(before: Document, after: Document) -> tuple[float, float] | None:
@@ -49,7 +53,7 @@ def _logged_ms(before: Document, after: Document) -> tuple[float, float] | None:
 
 
 def _doubt(side: Document) -> str | None:
-    """Why the logged steps may be unlike the traced ones, as if only those wait for a loader."""
+    """Why the logged steps may be unlike the traced ones, which may hold a stall of their own."""
     if any(warning.code == "uneven_timing" for warning in side.warnings):
         return "were uneven"
     pageable = (kernel.points for kernel in side.kernels if is_pageable(kernel.name))

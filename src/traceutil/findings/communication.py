@@ -231,7 +231,7 @@ def _remedy(
 
 def _fp32_share(collective: Collective, sites: list[CollectiveSite]) -> float:
     """Of the exposed transfer: no smaller message shortens the wait for a late rank."""
-    fp32_ms = sum(site.exposed_ms - (site.wait_ms or 0) for site in sites if site.dtype == "fp32")
+    fp32_ms = sum(site.exposed_transfer_ms for site in sites if site.dtype == "fp32")
     whole_ms = collective.exposed_ms - (collective.wait_ms or 0)
     return fp32_ms / whole_ms if whole_ms > 0 else 0
 

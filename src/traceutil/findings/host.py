@@ -11,8 +11,8 @@ from traceutil.findings.host_fixes import fix_for
 from traceutil.findings.places import located
 from traceutil.findings.proposal import Proposal, subtracting
 from traceutil.findings.shared_gpu import turns_between_kernels
-from traceutil.replay.changes import DropSyncs, Scale, ScaleGaps, ScaleHost
-from traceutil.replay.graph import LOADER, ORDINARY
+from traceutil.replay.changes import FREE_LOADER, DropSyncs, Scale, ScaleGaps, ScaleHost
+from traceutil.replay.graph import ORDINARY
 from traceutil.replay.loader import loader_floor_ms
 from traceutil.results.document import Document, Finding, IdleEvidence
 from traceutil.results.hosts import HOST_STANDS_OUT, STALLS, is_host_bound, timed_hosts
@@ -107,7 +107,7 @@ def _outrun_loader(document: Document) -> Proposal:
         fix="Give DALI's CPU stage more threads, or less work a sample.",
         assumption="if it keeps up",
     )
-    return Proposal(finding, (ScaleHost(0, [LOADER]),), is_bound=True, may_be_next=True)
+    return Proposal(finding, FREE_LOADER, is_bound=True, may_be_next=True)
 
 
 def _loaders_work(document: Document) -> str:
@@ -130,7 +130,7 @@ def _loading(finding: Finding, document: Document) -> Proposal:
     if are_dali_copies(document):
         finding = replace(finding, assumption=f"{finding.assumption}, and DALI's copies are hidden")
     # How fast the loader would go after its fix is unknown.
-    return Proposal(finding, (ScaleHost(0, [LOADER]),), is_bound=True, may_be_next=has_floor)
+    return Proposal(finding, FREE_LOADER, is_bound=True, may_be_next=has_floor)
 
 
 def _launching(finding: Finding, document: Document) -> Proposal:

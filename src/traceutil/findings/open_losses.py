@@ -152,7 +152,7 @@ def _main_transfer(row: LedgerRow, document: Document) -> str:
         for site in sites_of(each, document)
     ]
     for site in sites:
-        transfer_ms = site.exposed_ms - (site.wait_ms or 0)
+        transfer_ms = site.exposed_transfer_ms
         is_most = transfer_ms > row.points / 100 * document.period_ms / 2
         if is_most and (site.module or site.source or site.range):
             where = place_title(Where(site.module, site.source, site.range))

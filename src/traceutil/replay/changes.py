@@ -70,6 +70,8 @@ class Subtract:
 Effect = Scale | ScaleHost | Balance | EvenData | ScaleGaps | DropSyncs | EndTurns | Subtract
 Change = tuple[Effect, ...]
 
+FREE_LOADER: Change = (ScaleHost(0, [LOADER]),)
+
 
 def scaled_traffic(left: float) -> Scale:
     return Scale(lambda work: left if work.owner == "comm_exposed" else 1)

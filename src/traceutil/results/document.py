@@ -271,6 +271,10 @@ class CollectiveSite(Record, frozen=True):
     hidden_ms: float
     wait_ms: float | None
 
+    @property
+    def exposed_transfer_ms(self) -> float:
+        return self.exposed_ms - (self.wait_ms or 0)
+
 
 class Straggler(Record, frozen=True):
     rank: int
