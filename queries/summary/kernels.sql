@@ -2,12 +2,13 @@
 -- Makes: kernel_time
 -- Needs: rank/activity_time, rank/operators/costs, rank/work_classes, lib/phases
 
--- One row for each GPU, step, phase, class of work and operator call's sizes.
+-- One row for each GPU, step, phase, class of work and operator call's sizes. A call that a step's
+-- edge cuts is shared out, as its time is.
 CREATE TABLE kernel_time AS
 WITH grouped AS (
     SELECT gpu_id, step, training_phase, range_name, tag, class_id, cost_id, recomputed, in_compiled_backward,
         any_value(COLUMNS(['work_kind', 'ledger_row', 'precision'])),
-        count(*) FILTER (is_first) AS calls,
+        sum(fraction) AS calls,
         sum(end_ns - start_ns)::BIGINT AS duration_ns,
         sum(owned_ns) AS owned_ns,
         sum(end_ns - start_ns) FILTER (is_repeated)::BIGINT AS repeated_ns,
@@ -18,11 +19,11 @@ WITH grouped AS (
         bool_or(is_traffic_bound) AS is_traffic_bound,
         sum(end_ns - start_ns) FILTER (shares_traffic)::BIGINT AS shared_traffic_ns,
         min(kernel_file) AS kernel_file,
-        count(*) FILTER (bytes IS NOT NULL AND is_first) AS sized_calls,
+        coalesce(sum(fraction) FILTER (bytes IS NOT NULL), 0) AS sized_calls,
         sum(end_ns - start_ns) FILTER (bytes IS NOT NULL)::BIGINT AS sized_ns,
         sum(blocks * fraction) AS blocks,
         sum(occupancy * (end_ns - start_ns)) AS occupancy_ns,
-        count(*) FILTER (under_comm AND is_first) AS calls_under_comm,
+        coalesce(sum(fraction) FILTER (under_comm), 0) AS calls_under_comm,
         sum(end_ns - start_ns) FILTER (under_comm)::BIGINT AS under_comm_ns
     FROM activity_time
     WHERE step IS NOT NULL

@@ -95,6 +95,17 @@ def test_the_sweep_agrees_with_a_naive_one(analyse, monkeypatch, seed, in_steps,
     assert result.ledger.points.sum() == pytest.approx(100)
 
 
+def test_a_call_that_the_window_cuts_counts_in_part(analyse):
+    # A dependent launch starts before the kernel ahead of it ends, which is where the step starts.
+    timeline, process = h.one_gpu()
+    h.prompt(process, h.ADD, h.MS, 3 * h.MS)
+    process.range("step 1", 1500 * h.US, 10 * h.MS)
+    h.prompt(process, h.GEMM, 2 * h.MS, 6 * h.MS, blocks=128)
+    h.prompt(process, h.GEMM, 6 * h.MS, 10 * h.MS, blocks=128)
+    gemm = analyse(timeline, steps="1:").kernels.set_index("kind").loc["gemm"]
+    assert (gemm.duration_ms_per_step, gemm.calls_per_step, gemm.blocks_per_call) == (7, 1.75, 128)
+
+
 def test_gpus_weigh_by_their_peaks(analyse):
     timeline = Timeline()
     h.prompt(timeline.process(), h.GEMM, h.MS, 2 * h.MS)

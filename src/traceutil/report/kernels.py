@@ -53,7 +53,7 @@ def _common(kernel: Kernel) -> list[str]:
     return [
         kernel_title(kernel),
         f"{kernel.lost_points:z.1f}",
-        f"{kernel.calls_per_step:,.0f}" if kernel.calls_per_step >= 1 else "<1",
+        f"{kernel.calls_per_step:,.0f}" if kernel.calls_per_step > 0.5 else "<1",
         figure(kernel.duration_ms_per_step),
     ]
 
