@@ -20,7 +20,9 @@ WITH timing AS (
     )
     GROUP BY ALL
 )
-SELECT sampled_step.* EXCLUDE (process_id, host_end_ns), coalesce(lag_ns, 0) AS lag_ns, coalesce(gap_ns, 0) AS gap_ns,
+SELECT sampled_step.* EXCLUDE (process_id, host_end_ns), coalesce(lag_ns, 0) AS lag_ns,
+    -- Where no kernel queued behind another, the lag is all that the ledger has of such gaps.
+    coalesce(gap_ns, least(coalesce(lag_ns, 0), queue_latency_ns())) AS gap_ns,
     coalesce(has_queue_limit, false) AS has_queue_limit
 FROM sampled_step LEFT JOIN timing USING (gpu_id);
 

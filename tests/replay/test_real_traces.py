@@ -19,6 +19,15 @@ def test_a_host_bound_run_gains_little_from_faster_kernels(traces, replayed):
     assert precision.limit == "host"
 
 
+def test_gaps_only_halve_where_no_kernel_ever_queued(traces, replayed):
+    document, _ = replayed([traces / "torch/bert_small_h100_forward.json.gz"])
+    left = 100 - document.points("idle") + document.points("idle.kernel_gaps") / 2
+    assert document.findings[0].assumption.endswith("those gaps halve")
+    assert document.findings[0].step_ms_after == pytest.approx(
+        left / 100 * document.period_ms, rel=0.02
+    )
+
+
 def test_the_profilers_own_cost_is_not_a_finding(traces, replayed):
     folder = traces / "torch/nanogpt_h100_8rank"
     document, predictor = replayed([folder])
