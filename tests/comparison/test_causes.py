@@ -111,6 +111,20 @@ def test_more_work_is_told_from_slower_kernels(tmp_path, blocks, ms, ending):
     assert causes.explanation[0].endswith(ending)
 
 
+@pytest.mark.parametrize(
+    ("end", "start"),
+    [
+        (11, "new kernels run"),
+        (14, "those that run on both sides take 4.00 times as long a call, and new kernels run"),
+    ],
+)
+def test_new_kernels_do_not_hide_that_the_old_ones_slowed(after_a_gemm, end, start):
+    other = ADD.replace("CUDAFunctor_add", "MulFunctor")
+    after = after_a_gemm((ADD, 10, end), (other, end, 20))
+    causes = traceutil.diff(after_a_gemm((ADD, 10, 11)), after).causes
+    assert f"ms a step: {start}" in causes.explanation[0]
+
+
 def test_a_few_unmatched_calls_do_not_hide_a_straggler(traces):
     # Both folders hold every rank, and slow_gpu's rank 0 was slowed on purpose.
     change = traceutil.diff(traces / "pipelines/heavy_last_stage", traces / "pipelines/slow_gpu")

@@ -1,6 +1,7 @@
 """Says why compute kernels take more or less time."""
 
 from collections.abc import Iterator
+from math import log
 from statistics import median
 from typing import NamedTuple
 
@@ -162,7 +163,7 @@ def _what_happened(old: list[Kernel], new: list[Kernel], before: Document, after
     if moved := _moved_precision(old, new):
         return moved
     if delta and (owned_ms(added) - owned_ms(gone)) / delta >= 0.5:
-        return _Why(_turnover(gone, added))
+        return _Why(_pace_of_the_rest(old, new) + _turnover(gone, added))
     if (calls(new) - calls(old)) * delta > 0 and _by_counts_ms(old, new) / delta >= 0.5:
         return _Why(counts)
     if overlap := only_overlap(old, new):
@@ -267,6 +268,19 @@ def _turnover(gone: list[Kernel], added: list[Kernel]) -> str:
     if owned_ms(added) < _NOTICEABLE * owned_ms(gone):
         return f"kernels are gone, above all {_largest(gone)}"
     return f"other kernels run, with {_largest(gone)} gone and {_largest(added)} new"
+
+
+def _pace_of_the_rest(old: list[Kernel], new: list[Kernel]) -> str:
+    """A clause, if the kernels that stayed have changed much as the whole has."""
+    first, second = (grouped(side, lambda kernel: kernel.short_name) for side in (old, new))
+    both = [(first[name], second[name]) for name in first.keys() & second.keys()]
+    was_ms = sum(owned_ms(was) for was, _ in both)
+    if was_ms < owned_ms(old) / 4:
+        return ""
+    pace = sum(owned_ms(now) * calls(was) / (calls(now) or 1) for was, now in both) / was_ms
+    if not pace or log(pace) / log(owned_ms(new) / owned_ms(old)) < 0.5:
+        return ""
+    return f"those that run on both sides take {figure(pace)} times as long a call, and "
 
 
 def _on_shapes(old: list[Kernel], new: list[Kernel]) -> str:
