@@ -73,7 +73,7 @@ def test_an_images_channels_are_not_to_be_padded(write, channels, fix):
     h.prompt(process, "sm90_xmma_fprop_implicit_gemm_bf16bf16_bf16f32", MS, 9 * MS)
     trace = write(timeline, "torch")
     assert findings_of(trace).get("efficiency.conv", {}).get("fix") == fix
-    assert "as good ones" not in traceutil.attribute(trace).render("markdown")
+    assert "good ones" not in traceutil.attribute(trace).render("markdown")
 
 
 def steps_that_wait(process, steps):

@@ -30,7 +30,8 @@ _KNOWN = {
     "matmul.extra_flops": "Work that the model's count leaves out, such as masked scores, padding "
     "or a second model.",
     "matmul.bandwidth": "The memory limits these shapes, and their sizes are the model's.",
-    "matmul": "These kernels already run about as fast as good ones do.",
+    "matmul": "These kernels are near or above the rate that good ones commonly reach, so no fix "
+    "is proposed.",
     "memory_bound.optimizer": "It has fused or custom kernels already. A larger batch spreads "
     "its cost.",
     "memory_bound": "These are compiled or custom kernels, so there may be little left to fuse.",
@@ -45,7 +46,7 @@ _FEW_CHANNELS = (
     "is known."
 )
 _PRECISION_FIRST = "Most is in kernels of a slow precision: change that first, and look again."
-_SLOW_GPUS = "Slow GPUs add to it. On the others, these run about as fast as good kernels do."
+_SLOW_GPUS = "Slow GPUs add to it. On the others, these are near the rate of good kernels."
 _NO_GAIN = "A fix gains under 1% for now, as something else then limits the step."
 _PROFILERS = "In the run without the profiler, a fix gains under 1%."
 
