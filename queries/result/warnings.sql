@@ -111,7 +111,7 @@ HAVING sum(owned_ns) FILTER (arrival_ns IS NULL) > 0.05 * sum(owned_ns)
 
 UNION ALL
 SELECT 'above_peak', format(
-    'By their shapes, {} kernels run above the GPU''s peak. Check --gpu; a GeForce can boost past its rating.',
+    'By their shapes, {} kernels run above the GPU''s peak. Check --gpu and --peak-tflops; a GeForce can boost past its rating.',
     count(*)
 )
 FROM (

@@ -1,5 +1,7 @@
 """Settings that the trace contradicts are obeyed with a warning, or set aside with one."""
 
+import re
+
 import pytest
 
 import traceutil
@@ -7,6 +9,7 @@ from fixtures.make_demo import DEMO
 from fixtures.pipeline import pipeline_run
 from tests.analysis import helpers as h
 from tests.analysis.helpers import MS, US
+from tests.helpers import messages
 
 TINY_MODEL = {
     "layers": 2,
@@ -112,3 +115,11 @@ def test_a_count_for_training_is_doubted_where_nothing_trains(write, forward_onl
     found = warnings_of(paths, **TINY_MODEL, forward_only=forward_only)
     assert ("no_backward" in found) == (not forward_only)
     assert "no_backward" not in warnings_of(DEMO, **TINY_MODEL)
+
+
+def test_an_mfu_that_a_low_peak_caps_says_so():
+    # The demo's 42.0% of 989.4 TFLOP/s is 75.6% of 550, and it is in matmuls for 68%.
+    result = traceutil.attribute(DEMO, peak_tflops=550)
+    [message] = messages(result.to_dict(), "mfu_capped")
+    assert re.search(r"MFU of 75\.\d%, but the ledger stops at the 6[78]\.\d%", message)
+    assert result.hfu > result.mfu

@@ -105,6 +105,7 @@ def place_flops(
         knows_executed=executed is not None and not is_rough,
         warnings=[
             *_shape_warnings(shapes),
+            *_capped(totals, share_by),
             *disagreement,
             *_overruled(settings.flops_per_step, model),
             *_share_warnings(share_by, is_rough, job, per_step),
@@ -198,6 +199,16 @@ def _check_fit(
         f"allows {ceiling:.1f}% at most. Likely causes: {'; '.join(causes)}."
         + "".join(f" {each.message}" for each in disagreement)
     )
+
+
+def _capped(totals: _Totals, share_by: str | None) -> Iterator[Notice]:
+    if share_by == "own_shapes" and totals.wanted and totals.wanted > totals.ceiling + 0.05:
+        yield Notice(
+            "mfu_capped",
+            f"The shapes mean an MFU of {totals.wanted:.1f}%, but the ledger stops at the "
+            f"{totals.ceiling:.1f}% that the time in matmuls allows. So the GPU is faster than the "
+            "peak that is used: see --gpu and --peak-tflops.",
+        )
 
 
 def _palm_ratio(model: ModelFlops | None) -> float | None:

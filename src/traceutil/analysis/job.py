@@ -167,6 +167,9 @@ def _essentials(build: Build, job: JobGpus, count: FlopCount) -> doc.Document:
     peak = job.peak
     mfu = points.get("useful", 0.0) if count.flops.model and peak.peak_tflops else None
     beyond_model = points.get("matmul.recompute", 0) + points.get("matmul.extra_flops", 0)
+    if count.flops.source == "shapes" and points.get("matmul.extra_flops", 0) < 0:
+        # All that shapes count has run: that row is negative only as the peak is too low.
+        beyond_model = (mfu or 0) * ((count.flops.executed or 0) / (count.flops.model or 1) - 1)
     window_ns = sum(gpu.window_ns for gpu in gpus)
     matmul_ns = sum(gpu.time_ns.tensor_core + gpu.time_ns.other_matmul for gpu in gpus)
     kernels = build.fetch("result/kernels", doc.Kernel)
@@ -200,7 +203,7 @@ def _essentials(build: Build, job: JobGpus, count: FlopCount) -> doc.Document:
 
 
 def _against_fp8(mfu: float | None, peak: doc.Peak, kernels: list[doc.Kernel]) -> float | None:
-    matmuls = [each for each in kernels if each.owner in ("tensor_core", "other_matmul")]
+    matmuls = [each for each in kernels if each.is_matmul]
     in_fp8 = sum(each.points for each in matmuls if each.precision == "fp8")
     is_fp8_run = in_fp8 > _FP8_SHARE * sum(each.points for each in matmuls)
     if mfu is None or not (is_fp8_run and peak.peak_tflops and peak.fp8_tflops):

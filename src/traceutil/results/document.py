@@ -182,6 +182,10 @@ class Kernel(Record, frozen=True):
     repeated_percent: float | None = None
 
     @property
+    def is_matmul(self) -> bool:
+        return self.owner in ("tensor_core", "other_matmul")
+
+    @property
     def is_upper_bound(self) -> bool:
         return "upper bound" in (self.caveat or "")
 
