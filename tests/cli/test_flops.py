@@ -93,3 +93,20 @@ def test_an_fp8_run_may_pass_the_bf16_peak():
 def test_refusals(arguments, message):
     with pytest.raises(InputError, match=message):
         run(arguments)
+
+
+def test_what_a_settings_file_changes_or_cannot_change_is_said(tmp_path):
+    config = tmp_path / "run.toml"
+    config.write_text("vocab = 50304\npeak-tflops = 312\nflops-per-step = '15T'\n")
+    done = run(f"{LLAMA} --config {config} --gpu H100 --gpus 1 --tokens-per-second 5000")
+    assert done.stdout.startswith("llama3-8b with --vocab 50304 ·")
+    warnings = " ".join(done.stderr.split())
+    assert "--peak-tflops is 32% of the H100 SXM's" in warnings
+    assert "flops-per-step is not used here" in warnings
+
+
+def test_the_key_for_a_step_time_is_named(tmp_path):
+    config = tmp_path / "run.toml"
+    config.write_text("step-ms = 100\n")
+    with pytest.raises(InputError, match="Did you mean logged_step_ms"):
+        run(f"{LLAMA} --config {config}")

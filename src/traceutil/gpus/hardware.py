@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 _PLACEHOLDER_WORDS = {"nvidia", "amd", "radeon", "tm", "graphics", "device", "gpu", "unknown"}
 _MIG_PROFILE = re.compile(r"\s+MIG\b.*", re.IGNORECASE)
-_FAR_ABOVE_LISTED = 1.5
+_FAR_FROM_LISTED = 1.5
 _MEMORY_SLICES = 8
 
 
@@ -273,10 +273,15 @@ def _with_peak(hardware: Hardware, peak_tflops: float) -> Hardware:
     scaled = _scaled(hardware, factor)
     peaks = {**scaled.peaks, scaled.precision: peak_tflops} if scaled.peaks else {}
     notes = hardware.notes
-    if factor > _FAR_ABOVE_LISTED:
+    if factor > _FAR_FROM_LISTED:
         notes += (
             f"--peak-tflops is {factor:.1f} times the {hardware.gpu}'s dense {hardware.precision} "
             "peak. Datasheets often give the sparse rate, and --precision chooses another type's.",
+        )
+    elif factor < 1 / _FAR_FROM_LISTED:
+        notes += (
+            f"--peak-tflops is {factor:.0%} of the {hardware.gpu}'s dense {hardware.precision} "
+            "peak, and is used in its place. If it is another type's, give --precision instead.",
         )
     return replace(scaled, peak_tflops=peak_tflops, peaks=peaks, peak_clock_mhz=None, notes=notes)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from traceutil.flops.model.count import ModelFlops
+from traceutil.flops.model.dimensions import given_dimensions
 from traceutil.flops.model.terms import Component
 from traceutil.flops.model.utilization import Utilization
 from traceutil.report.formats import Report
@@ -123,8 +124,9 @@ def _figures(count: ModelFlops, run: Utilization | None) -> dict[str, object]:
 
 def _headline(report: CountedModel) -> str:
     settings = report.settings
+    changes = ", ".join(f"{name} {value}" for name, value in given_dimensions(settings).items())
     facts = [
-        report.counts[0].name,
+        report.counts[0].name + f" with {changes}" * bool(settings.model and changes),
         settings.seq_len and f"{settings.seq_len:,} tokens a sequence",
         settings.global_batch and f"batch {settings.global_batch:,}",
         settings.forward_only and "forward only",

@@ -261,7 +261,9 @@ RANK_SETTINGS = (
 
 def _declared(name: str, where: str) -> Setting:
     if name not in DECLARED:
-        raise InputError(f"Unknown setting {name!r}{where}.{suggestion(name, DECLARED)}")
+        # `flops --step-ms` is no setting, and looks most like one that means something else.
+        meant = "logged_step_ms" if name == "step_ms" else name
+        raise InputError(f"Unknown setting {name!r}{where}.{suggestion(meant, DECLARED)}")
     return DECLARED[name]
 
 

@@ -19,7 +19,13 @@ _BUILT_IN = (
 
 
 def has_dimensions(settings: Settings) -> bool:
-    return any(getattr(settings, name) is not None for name in _DIMENSIONS)
+    return bool(given_dimensions(settings))
+
+
+def given_dimensions(settings: Settings) -> dict[str, object]:
+    """By flag."""
+    values = {flag(name): getattr(settings, name) for name in _DIMENSIONS}
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def from_dimensions(settings: Settings) -> Architecture:
