@@ -235,3 +235,24 @@ def test_a_table_that_cannot_be_added_leaves_the_store_alone(store, name, tmp_pa
     with pytest.raises(InputError):
         add_tables(store, {name: tmp_path / "missing.parquet"})
     assert store.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("folder", "sign"),
+    [
+        ("traces/nsys/cs336_context_sweep", "ends before"),
+        ("cases/two_jobs", "different numbers of ranks"),
+        ("traces/nsys/allgather_a100_2node", None),
+        ("cases/late_profiler", None),
+    ],
+)
+def test_ingest_warns_of_runs_that_no_command_would_analyse(traces, tmp_path, folder, sign):
+    notes = ingest([traces.parent / folder], tmp_path / "run.duckdb", RunOptions())
+    found = [each.message for each in notes if each.code == "several_runs"]
+    assert [sign in each for each in found] == [True] * bool(sign)
+
+
+def test_ingest_warns_of_two_captures_of_one_rank(job, tmp_path):
+    copy = shutil.copy(job[0], tmp_path / f"again_{job[0].name}")
+    [note] = ingest([*job, copy], tmp_path / "run.duckdb", RunOptions())
+    assert "some state the same rank" in note.message

@@ -12,6 +12,7 @@ from traceutil.analysis.graph import GRAPH_TABLE
 from traceutil.analysis.job import Measured, Wanted, WindowCorrectionError, analyse_job
 from traceutil.analysis.whatif import Question
 from traceutil.db import sql
+from traceutil.db.build import Build
 from traceutil.db.resources import filled_database, whole_machine
 from traceutil.errors import InputError
 from traceutil.flops.model.count import model_flops, with_model_defaults
@@ -30,6 +31,7 @@ from traceutil.system.files import scratch_folder
 Inputs = Sequence[str | os.PathLike[str]]
 
 _UNREADABLE_SHOWN = 20
+_SEVERAL_RUNS = "store/several_runs"
 
 
 def analyse(traces: Inputs, request: Request, details: bool = True) -> Document:
@@ -64,6 +66,7 @@ def ingest(traces: Inputs, destination: Path, options: RunOptions) -> list[Notic
                 "`traceutil recipe --store` adds such tables again."
             )
             notes.append(Notice("recipes_dropped", message))
+        notes += Build(con, [_SEVERAL_RUNS]).fetch(_SEVERAL_RUNS, Notice)
         return [*notes, *sql.fetch(con, "store/read_warnings", Notice)]
 
     weight = weight_of(sources)
