@@ -47,7 +47,7 @@ SELECT
     ledger_row::VARCHAR AS ledger_row,  -- The row of the ledger that its owned time goes to. `matmul` and `comm` are split further there.
     module::VARCHAR AS module,  -- The innermost module around its launch; for backward work, around the forward code.
     source::VARCHAR AS source,  -- The innermost Python frame of your own, likewise.
-    range::VARCHAR AS range,  -- The innermost annotation that marks no step, likewise.
+    range::VARCHAR AS range,  -- The innermost annotation that marks no step, likewise. Numbers in its name become N, unlike in `ranges`.
     kernel_file::VARCHAR AS kernel_file  -- The source that Inductor generated for it.
 FROM described work
 JOIN view_gpu USING (gpu_id)

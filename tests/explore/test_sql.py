@@ -159,3 +159,9 @@ def test_a_forgotten_trace_or_query_is_named(trace):
 def test_the_examples_in_the_docs_find_rows(query):
     demo = Path(__file__).parents[2] / "src" / "traceutil" / "data" / "demo"
     assert json.loads(traceutil("sql", demo, query, "--format", "json"))
+
+
+@pytest.mark.parametrize("comment", ["-- the answer", "--answer", "-- a=b\r"])
+def test_a_query_may_open_with_a_comment(trace, comment):
+    answer = traceutil("sql", trace, f"{comment}\nSELECT 6 * 7 AS n", "--format=json")
+    assert json.loads(answer) == [{"n": 42}]

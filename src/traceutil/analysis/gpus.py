@@ -100,8 +100,9 @@ def _check_window(gpus: list[SeenGpu], settings: Settings) -> None:
         return
     if settings.steps is not None:
         raise InputError(
-            "--steps selects no usable step. Leave it out and add --by step to see the steps; "
-            "--window all has none."
+            "--steps selects no usable step. It takes the markers' numbers, or positions from 0 if "
+            "it starts below the first. Without it, `traceutil attribute --by step` lists the "
+            "steps; --window all has none."
         )
     raise InputError("The GPU activity in the trace takes no time, so there is nothing to explain.")
 

@@ -14,7 +14,7 @@ from traceutil.cli.help import GroupedHelp
 from traceutil.cli.ingest import ingest
 from traceutil.cli.recipe import RecipeCommand, recipe
 from traceutil.cli.record import RecordCommand, record
-from traceutil.cli.sql import sql
+from traceutil.cli.sql import SqlCommand, sql
 from traceutil.cli.whatif import whatif
 
 app = typer.Typer(
@@ -25,7 +25,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (attribute, whatif, diff, kernels, flops, demo, ingest, sql, export, cache):
-    app.command(cls=GroupedHelp)(command)
+    app.command(cls=SqlCommand if command is sql else GroupedHelp)(command)
 app.command(cls=RecipeCommand)(recipe)
 app.command(cls=RecordCommand)(record)
 

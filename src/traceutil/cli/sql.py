@@ -1,17 +1,20 @@
 """traceutil sql: a query over the documented views."""
 
-from typing import Annotated
+import re
+from typing import Annotated, Any
 
 import typer
 
 from traceutil.cli import common
 from traceutil.cli.flags import with_flags
+from traceutil.cli.help import GroupedHelp
 from traceutil.cli.output import show
 from traceutil.errors import InputError
 from traceutil.settings.request import Request
 
 NOT_IN_VIEWS = ("gpu_hour_cost", "run_length", "logged_step_ms")
 UNUSED_BY_VIEWS = (*common.FOR_FINDINGS, "jobs", "scheduler")
+_COMMENT = re.compile(r"--(?![\w-]+=).*\n")
 
 Arguments = Annotated[
     list[str] | None,
@@ -21,6 +24,12 @@ Arguments = Annotated[
         show_default=False,
     ),
 ]
+
+
+class SqlCommand(GroupedHelp):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """A query that opens with a comment is no option."""
+        return super().parse_args(ctx, [" " * bool(_COMMENT.match(each)) + each for each in args])
 
 
 @with_flags(without=NOT_IN_VIEWS, ignoring=UNUSED_BY_VIEWS)
