@@ -5,7 +5,9 @@ import re
 import pytest
 
 import traceutil
+from tests.helpers import text_of
 from tests.helpers import traceutil as cli
+from tests.report.helpers import chart_data, document_of
 
 
 def test_a_gemm_that_splits_k_has_no_empty_waves(traces):
@@ -82,3 +84,67 @@ def test_a_plan_for_the_slowest_host_says_that_its_bounds_can_be_beaten(traces):
     path = traces / "torch/resnet50_v100_workers4_2021.json.gz"
     text = " ".join(traceutil.attribute(path, logged_step_ms=105).render().split())
     assert "the slowest that fits, so a faster one can beat its “at best”." in text
+
+
+def test_a_count_that_shapes_only_bound_is_hedged_in_the_headline(traces):
+    # Its grouped GEMMs' offsets are not recorded, so some rows may be padding.
+    path = traces / "torch/moe_ep_b200_bf16.json.gz"
+    result = traceutil.attribute(path)
+    assert "MFU 9.6% or less" in result.render()
+    assert "the shapes give only an upper bound" in result.render("html")
+    assert "or less" not in traceutil.attribute(path, flops_per_step="14.44T").render()
+
+
+def test_a_count_that_misses_the_main_gemms_is_not_shown_as_all_there_is(traces):
+    before, after = (
+        traceutil.attribute(traces / f"torch/moe_ep_b200_{each}.json.gz")
+        for each in ("bf16", "mxfp8")
+    )
+    # Its only GEMM with shapes takes 0.27 ms, beside 1.82 and 0.93 ms in fp8.
+    assert re.search(r"Kernels with 91% of the time in matmuls are missing", after.render("html"))
+    assert "are missing, as" not in before.render("html")
+    # The traces' README gives 7.22 TFLOP in 28.5 ms, which is 11.3%.
+    most = re.search(r"AFTER may reach ([\d.]+)%", text_of(traceutil.diff(before, after)))
+    assert float(most[1]) > 11.3
+
+
+def test_the_waterfall_calls_no_time_idle_that_may_be_a_graphs_work(traces):
+    page = traceutil.attribute(traces / "torch/pipelined_a100_rank_of_16.json.gz").render("html")
+    largest = max(chart_data(page)["waterfall-chart"]["bars"], key=lambda b: b["start"] - b["end"])
+    assert "unrecorded work" in largest["label"]
+
+
+def test_a_launch_that_another_threads_copy_holds_up_is_not_the_optimizers_work(traces):
+    # In step 14, launches wait for 22.2 and 2.6 ms beside two of DALI's cudaMemcpyAsync.
+    [lane] = document_of(traces / "nsys/unet3d_a100_dali_amp.sqlite").timelines
+    ms = {letter: lane.ms * lane.host.count(letter) / len(lane.host) for letter in "lo"}
+    assert ms["l"] >= 24.5
+    assert ms["o"] < 5
+
+
+def test_a_drawn_step_that_is_not_typical_says_so(traces):
+    # Its steps take 1,057, 1,160 and 1,068 ms.
+    page = traceutil.attribute(traces / "torch/dlrm_v100_4rank_stall").render("html")
+    assert "It takes 1,160 ms, and the mean step 1,095." in page
+
+
+def test_the_kernel_list_has_communication_and_names_recomputation(traces):
+    path = traces / "torch/resnet_mi300_checkpointing.json.gz"
+    text = " ".join(cli("kernels", path, "--top", "2").stdout.split())
+    assert "Communication, with its waiting lost calls ms ncclDevKernel_Generic" in text
+    # A checkpointed layer's forward runs twice.
+    assert re.search(r"k3×3 fwd [\d.% ]+ bf16, (49|50|51)% of it recomputation", text)
+
+
+def test_attention_has_the_precision_that_its_finding_names(traces):
+    text = cli("kernels", traces / "nsys/vit_h100_2_dali_tf32.sqlite", "--top", "1").stdout
+    assert re.search(r"fmha_cutlassB_f32.*\n +fp32 on tf32 cores", text)
+
+
+def test_a_pipelines_waiting_says_which_rows_it_is_in(traces):
+    result = traceutil.attribute(traces / "pipelines/slow_gpu")
+    evidence = result.findings.set_index("id").evidence["comm.bubble"]
+    whole, part = (float(n.replace(",", "")) for n in re.findall(r"([\d,]+) ms", evidence)[:2])
+    bubble = result.ledger.set_index("id").ms_per_step["comm.bubble"]
+    assert whole - part == pytest.approx(bubble, abs=1)
+    assert "points of waiting, in collectives and the bubble" in result.render("html")

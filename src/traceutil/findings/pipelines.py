@@ -21,6 +21,8 @@ from traceutil.results.document import Document, Finding, Gpu
 from traceutil.results.wording import figure, ideal_pipeline, listed_ranks, per_period
 from traceutil.settings.declared import Settings
 
+_SHOWN_POINTS = 0.05
+
 
 def heavy_stage(document: Document) -> Iterator[Proposal]:
     stages: defaultdict[int, list[Gpu]] = defaultdict(list)
@@ -72,7 +74,11 @@ def bubble(document: Document, settings: Settings) -> Iterator[Proposal]:
     if not (pipeline := document.pipeline) or not pipeline.bubble_points:
         return
     points = pipeline.bubble_points + pipeline.drain_points
-    evidence = f"Stages wait for each other for {duration(points, document)}."
+    waiting = duration(points, document)
+    if pipeline.drain_points >= _SHOWN_POINTS:
+        in_collectives = figure(pipeline.drain_points / 100 * document.period_ms)
+        waiting += f", {in_collectives} ms of it in collectives"
+    evidence = f"Stages wait for each other for {waiting}."
     title, first = "The pipeline's schedule leaves a bubble", ""
     if pipeline.schedule_points is not None:
         points = pipeline.schedule_points
@@ -86,7 +92,7 @@ def bubble(document: Document, settings: Settings) -> Iterator[Proposal]:
     else:
         title = "The pipeline's stages wait for each other"
         evidence = (
-            f"They wait for {duration(points, document)}. The schedule's part of that is unknown: "
+            f"They wait for {waiting}. The schedule's part of that is unknown: "
             "a slow GPU or a heavy stage also makes the others wait."
         )
         first = "Trace every rank first, to rule those out. " * document.is_subset

@@ -191,8 +191,18 @@ def mfu_change(difference: Difference) -> str:
 def mfu_note(difference: Difference) -> str:
     if difference.mfu.delta is not None:
         return f"{signed(difference.mfu.delta)} points"
-    if difference.mfu.before is not None and difference.mfu.after is not None:
-        return "bounds give no difference; add --flops-per-step or --model"
+    mfu = difference.mfu
+    if mfu.before is not None and mfu.after is not None:
+        sides = (
+            ("BEFORE", difference.before, mfu.before_at_most),
+            ("AFTER", difference.after, mfu.after_at_most),
+        )
+        ceilings = "".join(
+            f"; {label} may reach {percent(most)}"
+            for label, side, most in sides
+            if side.flops.is_lower_bound and most is not None and most <= 100
+        )
+        return f"bounds give no difference{ceilings}; add --flops-per-step or --model"
     if difference.before.hardware.peak_tflops and difference.after.hardware.peak_tflops:
         return "each side needs --flops-per-step or --model"
     return "each side needs a FLOP count, and --gpu or --peak-tflops"

@@ -14,7 +14,7 @@ _SLOW = 40
 _NEARLY_ALL = 0.95
 _FILLS_THE_GPU_BYTES = 4e6
 _WORD = re.compile(r"\w+\b(?!::)")  # but no namespace
-_MATMULS = ("tensor_core", "other_matmul")
+_MENTIONED_PERCENT = 5
 
 
 def kernels_page(document: Document, top: int) -> Page:
@@ -22,9 +22,10 @@ def kernels_page(document: Document, top: int) -> Page:
         return [kernel for kernel in document.kernels if kernel.owner in owners]
 
     tables = [
-        _matmuls(of(*_MATMULS), top),
+        _matmuls([kernel for kernel in document.kernels if kernel.is_matmul], top),
         _others("Memory-bound kernels and copies", of("memory_bound", "copy_exposed"), top),
         _others("Unclassified kernels and graphs", of("other_compute"), top),
+        _communication(of("comm_exposed"), top),
     ]
     return [
         *heading(document),
@@ -82,8 +83,12 @@ def _matmuls(kernels: list[Kernel], top: int) -> Table:
 
 
 def _remarks(kernel: Kernel) -> Iterator[str]:
-    if kernel.precision:
+    if (kernel.kind, kernel.precision) == ("attention", "tf32"):
+        yield "fp32 on tf32 cores"
+    elif kernel.precision:
         yield kernel.precision
+    if (kernel.repeated_percent or 0) >= _MENTIONED_PERCENT:
+        yield f"{kernel.repeated_percent:.0f}% of it recomputation"
     if kernel.bound:
         yield f"{kernel.bound}-bound shape"
     if kernel.kind == "conv" and (kernel.percent_of_peak or 0) > 100:
@@ -110,6 +115,15 @@ def _others(title: str, kernels: list[Kernel], top: int) -> Table:
         remarks = [*_identity(kernel, kernels[:top]), _bandwidth_verdict(kernel)]
         rows.append(Row([*_common(kernel), *rates], note="; ".join(filter(None, remarks))))
     return _table(title, ("lost", "calls", "ms", "GB/s", "peak"), rows, len(kernels), top)
+
+
+def _communication(kernels: list[Kernel], top: int) -> Table:
+    rows = [
+        Row(_common(each), note="; ".join(_identity(each, kernels[:top]))) for each in kernels[:top]
+    ]
+    return _table(
+        "Communication, with its waiting", ("lost", "calls", "ms"), rows, len(kernels), top
+    )
 
 
 def _identity(kernel: Kernel, listed: list[Kernel]) -> Iterator[str]:

@@ -72,8 +72,9 @@ def _notes(document: Document, view: str, parts: list[SubLedger]) -> Iterator[Pa
         if part.excess_row
     ]
     if view == "rank":
+        where = ", in collectives and the bubble" * bool(document.points("comm.bubble"))
         notes = [
-            f"Rank {late.rank} {blame_verb(late)} {late.points:.1f} points of waiting: "
+            f"Rank {late.rank} {blame_verb(late)} {late.points:.1f} points of waiting{where}: "
             f"{straggler_reason(late, document)}."
             for late in document.stragglers[:8]
             if late.points >= 0.05

@@ -50,6 +50,7 @@ def _page(document: Document, room: Room) -> str:
         plan=plan(document),
         findings=advice.in_plan_order(document),
         ledger=ledger_lines(document, room),
+        atypical=lanes.atypical_text(document),
         clock=lanes.clock_text(document),
         timeline=timeline.timeline_tables(step) if step else [],
         steps=_view(document, "step"),

@@ -32,9 +32,7 @@ def diff_html(compared: Compared, view: str | None = None) -> str:
     step = timeline.lanes(
         [
             # The two runs have no clock in common.
-            timeline.Labelled(
-                replace(each, start_ms=None), label + f", rank {each.rank}" * (len(side.gpus) > 1)
-            )
+            timeline.Labelled(replace(each, start_ms=None), _lane_label(label, each, side))
             for label, side in sides.items()
             for each in _timelines(side, blamed)
         ]
@@ -60,6 +58,11 @@ def diff_html(compared: Compared, view: str | None = None) -> str:
         kinds=diff.kinds_table(difference, 12),
         kernels=diff.kernels_table(difference, 25),
     )
+
+
+def _lane_label(label: str, lane: Timeline, side: Document) -> str:
+    rank = f", rank {lane.rank}" * (len(side.gpus) > 1)
+    return label + rank + f", step {lane.step}" * (lane.step is not None)
 
 
 def _timelines(side: Document, blamed: list[int]) -> list[Timeline]:

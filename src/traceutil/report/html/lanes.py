@@ -1,12 +1,15 @@
 """Orders and labels the timeline's lanes, and says whose fault the waiting is."""
 
+from statistics import fmean
+
 from traceutil.report.html.charts.timeline import Labelled
 from traceutil.results.document import Document, Straggler
 from traceutil.results.timeline import Timeline
-from traceutil.results.wording import blame_verb
+from traceutil.results.wording import blame_verb, figure
 
 _LEAST_POINTS = 1.0
 _LEAST_PERCENT = 50
+_TYPICAL = 0.05
 
 
 def job_lanes(document: Document) -> list[Labelled]:
@@ -47,6 +50,14 @@ def _blame(lane: Timeline, stage: int | None, late: Straggler | None) -> str:
         return "the heavy stage" * (stage is not None and stage == late.stage)
     is_late = (lane.rank, lane.device) == (late.rank, late.device)
     return f"{blame_verb(late)} {late.percent_of_waiting:.0f}% of the waiting" * is_late
+
+
+def atypical_text(document: Document) -> str:
+    """The middle step is drawn, whatever it holds."""
+    drawn = [each.ms for each in document.timelines if each.step is not None]
+    if not drawn or abs(fmean(drawn) / document.period_ms - 1) < _TYPICAL:
+        return ""
+    return f"It takes {figure(fmean(drawn))} ms, and the mean step {figure(document.period_ms)}."
 
 
 def clock_text(document: Document) -> str:

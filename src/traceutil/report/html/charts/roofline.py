@@ -29,6 +29,7 @@ class Roofline(Struct, tag="roofline"):
     precision: str
     shapes: list[Shape]
     total: int
+    unrated_percent: float  # of the time in matmuls
 
 
 def roofline(document: Document) -> Roofline | None:
@@ -44,7 +45,10 @@ def roofline(document: Document) -> Roofline | None:
         return None
     # Tiny shapes would stretch both axes over many more decades.
     shown = [shape for shape in shapes[:_MOST_SHAPES] if shape.points >= shapes[0].points / 50]
-    return Roofline(peak.peak_tflops, peak.memory_gbs, clipped(peak.precision), shown, len(shapes))
+    matmuls = sum(kernel.points for kernel in document.kernels if kernel.is_matmul)
+    unrated = 100 * (1 - sum(shape.points for shape in shapes) / matmuls) if matmuls else 0
+    precision = clipped(peak.precision)
+    return Roofline(peak.peak_tflops, peak.memory_gbs, precision, shown, len(shapes), unrated)
 
 
 def _shape(kernel: Kernel, tflops: float, flops_per_byte: float, memory_gbs: float) -> Shape:

@@ -44,6 +44,7 @@ _HOST = {
     "k": State("Saving a checkpoint", "host_stalls", "checkpoint"),
     "g": State("Collecting garbage", "host_stalls", "garbage collection"),
     "a": State("Allocating memory", "host_stalls", "allocating"),
+    "l": State("In one long CUDA call", "host_stalls", "long CUDA call"),
     "p": State("In the profiler's own work", "host_stalls", "profiler"),
 }
 _HIDDEN = {"1": State("Communication runs under compute", "comm_hidden")}

@@ -12,6 +12,7 @@ from traceutil.results.wording import row_title
 
 _OWN_BAR_POINTS = 1.0
 _VISIBLE_POINTS = 0.05
+_MAY_BE_WORK = "idle.dependency"
 
 
 class Bar(Struct):
@@ -40,7 +41,15 @@ def cascade(start: float, changes: Iterable[tuple[str, str, float, str]]) -> lis
 def waterfall(document: Document) -> Waterfall:
     """Without an MFU it ends at the ceiling: the rows that may hold useful work."""
     kept = ["useful"] if document.mfu is not None else ["useful", "matmul.unsplit", "other_compute"]
+    if document.mfu is None and document.unseen_work_points:
+        kept.append(_MAY_BE_WORK)
     losses = [row for row in document.ledger if not any(is_under(row.id, top) for top in kept)]
+    doubts = (
+        {_MAY_BE_WORK: "Idle, or graphs’ unrecorded work"} if document.unseen_work_points else {}
+    )
+    changes = [
+        (doubts.get(top, name), top, -lost, f"{-lost:+.1f}") for name, top, lost in _losses(losses)
+    ]
     left = max(100 - sum(row.points for row in losses), 0)
     label = "MFU" + " at least" * document.flops.is_lower_bound
     if document.mfu is None:
@@ -48,7 +57,7 @@ def waterfall(document: Document) -> Waterfall:
         label = "MFU at most" if document.most_mfu <= left + 0.05 else "May be useful"
     bars = [
         Bar("Peak", "total", 0, 100, "100%", is_total=True),
-        *cascade(100, ((name, top, -lost, f"{-lost:+.1f}") for name, top, lost in _losses(losses))),
+        *cascade(100, changes),
         Bar(label, MIXED if document.mfu is None else "useful", 0, left, f"{left:.1f}%", True),
     ]
     return Waterfall(bars, "%")
