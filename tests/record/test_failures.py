@@ -1,5 +1,6 @@
 """Whatever goes wrong is one warning, and the job runs to its end."""
 
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -186,3 +187,51 @@ def test_a_helper_that_imports_torch_does_not_hide_a_dropped_pythonpath(tmp_path
     needs("torch")
     run = record(tmp_path, [*PYTHON, "import torch"])
     assert "must keep PYTHONPATH" in warnings(run)[0]
+
+
+def test_a_job_that_crashes_is_not_told_to_keep_pythonpath(tmp_path):
+    run = record(tmp_path, [*PYTHON, "open('no such file')"])
+    assert run.returncode == 1
+    assert [each.partition(" before ")[0] for each in warnings(run)] == ["The job failed"]
+
+
+PICKLED = """
+import cloudpickle
+class Own(torch.optim.Optimizer):
+    def step(self):
+        self.param_groups[0]["params"][0].data -= 1
+optimizer = Own([weight], {})
+train(6)
+open(sys.argv[1], "wb").write(cloudpickle.dumps(optimizer))
+train(4)
+"""
+UNPICKLED = """
+import pickle, sys
+optimizer = pickle.load(open(sys.argv[1], "rb"))
+optimizer.step()
+print(optimizer.param_groups[0]["params"][0][0].item())
+"""
+
+
+def test_a_jobs_own_optimizer_can_be_pickled_and_loads_without_the_recorder(tmp_path):
+    needs("torch", "cloudpickle")
+    saved, folder = tmp_path / "optimizer.pickle", tmp_path / "traces"
+    run = record(folder, [*PYTHON, JOB.format(PICKLED), saved])
+    assert (run.stdout, warnings(run)) == ("-9.0\n", []), run.stderr
+    assert [markers(trace) for trace in folder.iterdir()] == [[6, 7, 8]]
+    assert subprocess.check_output([*PYTHON, UNPICKLED, saved], text=True) == "-6.0\n"
+
+
+BESIDE_ANOTHER = """
+import subprocess
+train(1)
+subprocess.run([sys.executable, "-c", sys.argv[1]], stdout=subprocess.DEVNULL)
+print("the other has saved", file=sys.stderr, flush=True)
+train(9)
+"""
+
+
+def test_the_recording_is_done_only_once_every_process_has_saved(tmp_path):
+    needs("torch")
+    run = record(tmp_path, [*PYTHON, JOB.format(BESIDE_ANOTHER), JOB.format("train(10)")])
+    assert run.stderr.index("the other has saved") < run.stderr.index("the recording is done")

@@ -59,6 +59,15 @@ def test_calls_in_a_row_are_one_update(passes, expected):
     assert ends_of_passes(passes) == expected
 
 
+def test_a_group_that_is_added_makes_no_second_optimizer():
+    counter, optimizer = UpdateCounter(), SimpleNamespace(param_groups=[{"params": [object()]}])
+    for progress in range(8):
+        if progress == 4:
+            optimizer.param_groups.append({"params": [object()]})
+        assert counter.is_ended_by(optimizer, progress)
+    assert counter.count == 8
+
+
 def test_a_call_that_led_at_first_and_then_comes_alone_loses_no_update():
     marked, count = ends_of_passes("ab" + " a" * 6)
     assert (marked.split()[-3:], count) == (["a."] * 3, 7)

@@ -11,6 +11,7 @@ from traceutil.settings.declared import Settings
 _USUAL_KERNEL_SLOWDOWN = 1.25
 _MOST_KERNEL_SLOWDOWN = 2
 _SAME = 1.1  # step times up to this ratio
+_OTHER_WORK = "The steps that `record` timed may have done less than those that it traced."
 
 
 class Judgement(NamedTuple):
@@ -22,7 +23,7 @@ def judged(document: Document, settings: Settings, is_given: bool, is_narrowed: 
     """`is_given` if typed, not stored by the recorder; `is_narrowed` if --steps drops a step."""
     if not (logged_ms := settings.logged_step_ms):
         return Judgement()
-    too_short = _against_the_gpu(logged_ms, document)
+    too_short = _against_the_gpu(logged_ms, document, is_given)
     unlike = _unlike_the_mean(logged_ms, document, is_given)
     if is_given:
         return Judgement(True, unlike) if unlike and too_short.is_used else too_short
@@ -32,16 +33,14 @@ def judged(document: Document, settings: Settings, is_given: bool, is_narrowed: 
     return too_short
 
 
-def _against_the_gpu(logged_ms: float, document: Document) -> Judgement:
+def _against_the_gpu(logged_ms: float, document: Document, is_given: bool) -> Judgement:
     work_ms = fmean(gpu.gpu_work_ms or 0 for gpu in document.gpus)
     if not document.window.steps or logged_ms * _USUAL_KERNEL_SLOWDOWN >= work_ms:
         return Judgement()
     at_peak = document.points("useful") + min(0, document.points("matmul.precision"))
     least_ms = max(work_ms / _MOST_KERNEL_SLOWDOWN, at_peak / 100 * document.period_ms)
-    fact = (
-        f"the GPU alone works {figure(work_ms)} ms a step. Is it in milliseconds, and of the same "
-        "step?"
-    )
+    doubt = "Is it in milliseconds, and of the same step?" if is_given else _OTHER_WORK
+    fact = f"the GPU alone works {figure(work_ms)} ms a step. {doubt}"
     if logged_ms < least_ms:
         message = f"The logged {logged_ms:g} ms is not used, as {fact}"
         return Judgement(False, Notice("logged_ignored", message))

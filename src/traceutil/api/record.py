@@ -36,11 +36,11 @@ def record_job(
         environment = job_environment(mailbox)
         if program is None:
             status = run_job(command, environment, relay)
-            names, warnings = _outcome(mailbox)
+            names, warnings = _outcome(mailbox, status)
         else:
             run = run_under_nsys(program, command, environment, mailbox, relay)
             status, names = run.status, [run.report.name] if run.report else []
-            _, warnings = _outcome(mailbox)
+            _, warnings = _outcome(mailbox, status)
             if not run.has_started:
                 warnings = [f"nsys did not start ({run.last_words}), so the job ran without it."]
             elif not (run.report or warnings) and any(s.recorded for s in mailbox.statuses()):
@@ -54,9 +54,9 @@ def record_job(
     return Recording(status, folder, [folder / name for name in names], warnings)
 
 
-def _outcome(mailbox: Mailbox) -> tuple[list[str], list[str]]:
+def _outcome(mailbox: Mailbox, status: int) -> tuple[list[str], list[str]]:
     try:
         names = sorted(each.trace for each in mailbox.statuses() if each.trace)
-        return names, list(shortfalls(mailbox))
+        return names, list(shortfalls(mailbox, status > 0))
     except (OSError, ValueError):
         return [], [f"The job removed or changed the recorder's files in {mailbox.traces}."]

@@ -6,15 +6,18 @@ from traceutil.record.job.mailbox import Mailbox, ProcessStatus, RecordingPlan
 from traceutil.results.wording import counted
 
 
-def shortfalls(mailbox: Mailbox) -> Iterator[str]:
+def shortfalls(mailbox: Mailbox, has_failed: bool) -> Iterator[str]:
     """Nothing about a process that gave up, since it said why at the time."""
-    plan, statuses = mailbox.plan(), mailbox.statuses()
+    plan, statuses = mailbox.plan(), list(mailbox.statuses())
     needs = (
         f"The job must keep PYTHONPATH, see the folder {mailbox.traces}, and run Python without "
         "-I, -E or -S. The command must wait for it, which sbatch and & do not."
     )
     is_unexplained = not statuses and not mailbox.is_claimed("refusal")
-    if not mailbox.is_claimed("torch"):
+    if is_unexplained and has_failed:
+        unseen = "step an optimizer" if mailbox.is_claimed("torch") else "import torch"
+        yield f"The job failed before it was seen to {unseen}, so nothing was recorded."
+    elif not mailbox.is_claimed("torch"):
         yield f"No Python process of the job was seen to import torch. {needs}"
     elif is_unexplained and not mailbox.is_claimed("optimizer"):
         yield f"The job was not seen to make a torch.optim.Optimizer, so it has no steps. {needs}"

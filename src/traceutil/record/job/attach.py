@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -71,6 +72,13 @@ def _hide_job_markers(recorder: Recorder) -> None:
     profile.step = step
 
 
+class _Watch(SimpleNamespace):
+    """All that a wrapped `step` refers to. cloudpickle saves it with a job's optimizer class."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SimpleNamespace, (), {"recorder": SimpleNamespace(is_done=True)}
+
+
 def _watch_optimizers(recorder: Recorder, mailbox: Mailbox) -> None:
     """Wraps each class's `step` from outside.
 
@@ -81,18 +89,20 @@ def _watch_optimizers(recorder: Recorder, mailbox: Mailbox) -> None:
     running = threading.local()
 
     def watched(inner: Callable[..., Any], optimizer_at: int) -> Callable[..., Any]:
+        watch = _Watch(recorder=recorder, running=running)
+
         @functools.wraps(inner)
         def step(*args: Any, **kwargs: Any) -> Any:
-            if is_compiling() or recorder.is_done or vars(running):
+            if is_compiling() or watch.recorder.is_done or vars(watch.running):
                 return inner(*args, **kwargs)
             # An optimizer may step others, or its base class.
-            running.step = True
+            watch.running.step = True
             try:
                 result = inner(*args, **kwargs)
             finally:
-                del running.step
-            if not recorder.is_done:
-                stepped(args[optimizer_at])
+                del watch.running.step
+            if not watch.recorder.is_done:
+                watch.stepped(args[optimizer_at])
             return result
 
         try:
@@ -100,7 +110,7 @@ def _watch_optimizers(recorder: Recorder, mailbox: Mailbox) -> None:
 
             # Inlined into a graph, `step` adds nothing. After a graph break it is plain Python.
             skip_code(step.__code__)  # type: ignore[attr-defined]
-            stepped = torch.compiler.disable(recorder.optimizer_stepped)
+            watch.stepped = torch.compiler.disable(recorder.optimizer_stepped)
         except Exception as error:
             _refuse(mailbox, error)
             return inner

@@ -7,6 +7,7 @@ import os
 import sys
 import uuid
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -62,8 +63,13 @@ class Mailbox:
         draft.write_text(json.dumps(asdict(status)))
         draft.replace(self.private(".status"))
 
-    def statuses(self) -> list[ProcessStatus]:
-        return [ProcessStatus(**json.loads(f.read_text())) for f in self.folder.glob("*.status")]
+    def statuses(self) -> Iterator[ProcessStatus]:
+        return (ProcessStatus(**json.loads(f.read_text())) for f in self.folder.glob("*.status"))
+
+    def have_all_finished(self) -> bool:
+        with suppress(OSError):
+            return all(each.gave_up or each.steps is not None for each in self.statuses())
+        return False
 
     def claim(self, name: str) -> bool:
         """True for the first process that asks."""

@@ -158,7 +158,9 @@ class Recorder:
             self._profiler.mark(step + 1 if self._status.recorded < plan.steps else None)
         if step + 1 >= self._first_marked + plan.steps + self._profiler.steps_after:
             self._finish()
-            self._mailbox.say("the recording is done. Its report follows when the job ends.")
+            # The user may end the job on these words, so only the last to save says them.
+            if self._mailbox.have_all_finished():
+                self._mailbox.say("the recording is done. Its report follows when the job ends.")
 
     def _time(self, step: int) -> None:
         self._clock = self._clock or StepClock()

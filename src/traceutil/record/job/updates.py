@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 _REMEMBERED = 5  # updates
-_Weights = tuple[int, ...]
+_Weights = int  # the first one's identity, which a group that is added leaves as it is
 
 
 class UpdateCounter:
@@ -25,7 +25,7 @@ class UpdateCounter:
     def is_ended_by(self, optimizer: Any, progress: int) -> bool:
         """`progress` changes with each forward pass. Any call may end the first update."""
         # Not the optimizer's identity: ZeRO steps one several times, with other weights in it.
-        weights = tuple(id(p) for group in optimizer.param_groups for p in group["params"][:1])
+        weights = next((id(p) for group in optimizer.param_groups for p in group["params"]), 0)
         if self._in_a_row:
             self._settle_last_call(progress == self._progress and weights not in self._in_a_row)
         self._in_a_row.append(weights)
