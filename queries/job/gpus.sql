@@ -11,6 +11,8 @@ WITH seen AS (
         min(first_ns) + any_value(epoch_ns) AS first_ns, max(last_ns) + any_value(epoch_ns) AS last_ns,
         {'wall': max(last_ns) + coalesce(any_value(epoch_ns), 0), 'id': process_id} AS recency
     FROM gpu_seen
+    -- So --steps can choose among a rank's captures.
+    WHERE input_of(process_id) IN (SELECT input_of(process_id) FROM gpu_seen WHERE NOT is_unselected)
     GROUP BY process_id
 ), untrained AS (
     -- Lightning writes a trace for each of its loops, and those that evaluate come last.

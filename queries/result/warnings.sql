@@ -45,7 +45,9 @@ SELECT 'gpu_without_steps', format(
     'Left out {} of the GPUs, such as one in {}, for want of steps. --window all keeps them.',
     count(*), parse_filename(min(path))
 )
-FROM gpu_seen ANTI JOIN gpu USING (gpu_id) SEMI JOIN (FROM capture WHERE left_out IS NULL) USING (process_id)
+FROM gpu_seen ANTI JOIN gpu USING (gpu_id)
+WHERE process_id IN (SELECT process_id FROM capture WHERE left_out IS NULL)
+    OR process_id NOT IN (SELECT process_id FROM capture) AND (rank IN (SELECT rank FROM gpu)) IS NOT TRUE
 HAVING count(*) > 0
 
 UNION ALL

@@ -1,14 +1,18 @@
 -- The GPUs that did work, and what their captures recorded.
 -- Makes: gpu_seen
 -- Needs: rank/host/roles, rank/interruptions, rank/slices, rank/steps/markers, rank/steps/updates
--- Needs: rank/threads, store/schema, summary/collectives, lib/keys
+-- Needs: rank/steps/window, rank/threads, store/schema, summary/collectives, summary/steps, lib/keys
 
--- One row a GPU.
+-- One row a GPU. `is_unselected` if --steps leaves it no step.
 CREATE TABLE gpu_seen AS
 WITH extent AS (
     SELECT gpu_id, min(start_ns) AS first_ns, max(end_ns) AS last_ns,
         count_if(step IS NULL AND fraction = 1)::BIGINT AS activities_outside
     FROM slice
+    GROUP BY ALL
+    UNION ALL BY NAME
+    SELECT gpu_id, min(start_ns) AS first_ns, max(end_ns) AS last_ns, true AS is_unselected
+    FROM step_choice ANTI JOIN step USING (gpu_id)
     GROUP BY ALL
 ), hints AS (
     SELECT process_id, bool_or(shape_id IS NOT NULL) AS has_shapes,
@@ -23,7 +27,7 @@ SELECT gpu_id, process.*, device_of(gpu_id) AS device, device.* EXCLUDE (process
     first_ns, last_ns, least(first_ns, first_range_ns, first_call_ns) AS recording_ns,
     coalesce(has_shapes, false) AS has_shapes,
     coalesce(has_stacks, false) AS has_stacks, coalesce(uses_ddp, false) AS uses_ddp,
-    activities_outside, paused_percent, turn_ns / 1e6 AS pause_ms,
+    coalesce(is_unselected, false) AS is_unselected, activities_outside, paused_percent, turn_ns / 1e6 AS pause_ms,
     marked.process_id IS NOT NULL AS has_markers, first_number, last_number,
     process.process_id IN (SELECT process_id FROM training_launch WHERE is_update OR backward_so_far > 0) AS trains,
     gpu_id IN (SELECT gpu_id FROM collective) AS communicates,

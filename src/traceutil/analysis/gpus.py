@@ -36,6 +36,7 @@ class SeenGpu(Struct, frozen=True):
     communicates: bool
     launches_graphs: bool
     trains: bool
+    unselected: int  # the run's other GPUs, to which --steps leaves no step
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,7 @@ def _job_size(gpus: list[SeenGpu], settings: Settings) -> int:
     if settings.gpus is None:
         by_rank = [gpu.rank + 1 for gpu in gpus if gpu.is_rank_stated]
         layout = (settings.tp or 1) * (settings.pp or 1) * (settings.cp or 1)
-        return max(len(gpus), layout, *by_rank, stated_size(gpus))
+        return max(len(gpus) + gpus[0].unselected, layout, *by_rank, stated_size(gpus))
     if settings.gpus < len(gpus):
         raise InputError(
             f"--gpus is {settings.gpus}, but the trace holds {len(gpus)} GPUs. "
