@@ -11,7 +11,7 @@ WITH part AS (
     FROM comm_time JOIN gpu_rate USING (gpu_id) JOIN (SELECT gpu_id, rank, host FROM gpu) USING (gpu_id)
     WINDOW of_group AS (PARTITION BY group_id)
 ), summed AS (
-    SELECT kind, "group", group_size, parallelism, max(tag) AS context,
+    SELECT kind, "group", group_size, parallelism, max(tag) AS context, count(DISTINCT gpu_id) AS gpus,
         coalesce(bool_or(spans_machines), false) AS spans_machines,
         sum(fraction) / any_value(periods) AS calls_per_step,
         sum(bytes * fraction) / any_value(periods) AS bytes_per_step,

@@ -232,3 +232,56 @@ def test_a_real_heavy_stage_shows_beside_a_shorter_capture(traces, tmp_path):
     assert "(ranks 6, 7)" in heavy.evidence
     assert "1.6 times" in heavy.evidence  # the study's figures, as is the gain
     assert heavy.points == pytest.approx(100 * (1 - 1_843 / 2_219), abs=1.5)
+
+
+def of_slow_gpu(traces, *ranks):
+    return [traces / f"pipelines/slow_gpu/rank{rank}.json.gz" for rank in ranks]
+
+
+def test_waiting_that_an_untraced_culprit_causes_is_not_taken_for_transfer(traces):
+    answer = traceutil.whatif(of_slow_gpu(traces, *range(1, 16)), "comm=inf").to_dict()
+    [doubted] = re.findall(r"Up to ([\d,]+) ms", " ".join(answer["caveats"]))
+    # The whole job spends under a second of each step in transfers.
+    gain_ms = answer["step_ms"]["before"] - answer["step_ms"]["after"]
+    assert gain_ms - float(doubted.replace(",", "")) < 1000
+
+
+def test_slowing_a_rank_that_waits_for_an_untraced_one_is_the_worst_case(traces):
+    # Twice rank 13's 20 s of compute is still less than rank 0's 45.
+    answer = traceutil.whatif(of_slow_gpu(traces, 1, 5, 9, 13), "compute@rank13=0.5")
+    assert "%), at worst" in answer.render()
+
+
+def test_waiting_for_a_named_straggler_is_not_said_to_have_no_fix(traces):
+    losses = traceutil.attribute(of_slow_gpu(traces, 0, 1, 2, 3)).to_dict()["open_losses"]
+    [loss] = [each for each in losses if each["row"] == "comm.unsplit"]
+    assert loss["message"].startswith("It may be waiting that another fix ends")
+
+
+def test_a_collective_of_one_stage_says_that_its_time_is_a_mean(traces):
+    findings = traceutil.attribute(of_slow_gpu(traces, *range(8, 16))).findings
+    assert findings.evidence.str.contains("a mean of 8 GPUs, of which it runs on 2").any()
+
+
+def test_evening_out_a_subset_is_only_a_bound(traces):
+    first = traceutil.attribute(of_slow_gpu(traces, 0, 4, 8, 12)).findings.iloc[0]
+    assert (first.id, first.basis) == ("pipeline.heavy_stage", "at_best")
+
+
+def test_a_stall_in_a_ranks_only_step_is_not_called_rare(traces, tmp_path):
+    # Rank 2 stalls in every step, and its file ends after the first.
+    for path in (traces / "torch/dlrm_v100_4rank_stall").iterdir():
+        data = path.read_bytes()
+        kept = len(data) * 7 // 10 if path.name == "w2.json.gz" else None
+        (tmp_path / path.name).write_bytes(data[:kept])
+    evidence = traceutil.attribute(tmp_path).findings.evidence[0]
+    assert "of rank 2" in evidence
+    assert "the gain needs one" not in evidence
+
+
+def test_ranks_that_lack_the_chosen_step_are_still_of_the_job(traces):
+    # The records of three of its four GPUs stop in step 11.
+    result = traceutil.attribute(traces / "torch/cnn_amd_ddp4_merged.json.gz", steps="11:12")
+    assert "1 of at least 4 ×" in result.render()
+    [message] = messages(result.to_dict(), "gpu_without_steps")
+    assert message.startswith("Left out 3 of the GPUs")

@@ -10,7 +10,7 @@ from traceutil.replay.subtraction import faster_traffic_ms, unreplayed_ms
 from traceutil.replay.targets import Speedup
 from traceutil.replay.unprofiled import USUAL_ERROR
 from traceutil.results.document import Document, Notice
-from traceutil.results.prediction import OPEN_PIPELINE
+from traceutil.results.prediction import OPEN_PIPELINE, SLACK_KEPT
 from traceutil.results.wording import figure, per_period, replay_subset
 
 _LEAST_POINTS = 100 * USUAL_ERROR
@@ -35,6 +35,8 @@ def bounds(
     is_uneven = balances or any(factor != 1 for factor in of_ranks)
     if may_be_subset and is_uneven and not (predictor.declined or _splits_sends(predictor)):
         yield OPEN_PIPELINE
+    elif may_be_subset and min(of_ranks, default=1) < 1 and not predictor.declined:
+        yield from [SLACK_KEPT] * (document.points("comm.unsplit") >= _LEAST_POINTS)
     on_cpu = sum(each.points for each in document.idle if each.awaits_cpu_collective)
     if on_cpu >= _LEAST_POINTS and any(e.sort == "host" and e.factor > 1 for e in speedups):
         yield (
@@ -44,6 +46,8 @@ def bounds(
     unsplit = sum(map(document.points, _waiting_among_transfers(document, predictor)))
     unsplit = min(unsplit, 100 * faster_traffic_ms(change, predictor.graph) / document.period_ms)
     if unsplit >= _LEAST_POINTS:
+        # In a replay, those who wait for these ranks gain with them.
+        unsplit += document.passed_on_points * (not predictor.declined)
         yield (
             f"Up to {duration(unsplit, document)} of what this speeds up may be waiting for "
             "another rank, which no faster link shortens."
@@ -181,6 +185,8 @@ def _unmoved_waiting(change: Change, document: Document, predictor: Predictor) -
     if all(effect.left(work) == 1 for effect in scales for work in traffic):
         rows += _waiting_among_transfers(document, predictor)
     waiting = sum(map(document.points, rows))
+    if "comm.unsplit" in rows and not predictor.declined:
+        waiting += document.passed_on_points
     if "comm.unsplit" in rows and predictor.limit(change) == "comm":
         # What compute hides now is then in the way too.
         waiting += _overlapped_points(document)

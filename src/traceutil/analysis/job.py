@@ -52,11 +52,11 @@ _ESSENTIALS = (
     *("result/window", "result/ledger", "result/gpus", "result/kernels", "result/warnings"),
 )
 _DETAILS = (
-    *("result/stragglers", "result/by_step", "result/by_rank", "result/by_phase", "result/by_code"),
+    *("result/by_step", "result/by_rank", "result/by_phase", "result/by_code"),
     *("result/collectives", "result/collective_sites", "result/drain"),
     *("result/overlap", "result/metrics", "result/timelines"),
 )
-_REPLAY = ("result/idle", *GRAPH_FILES)
+_REPLAY = ("result/idle", "result/stragglers", *GRAPH_FILES)
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,11 @@ def analyse_job(
             make_graph(build, wanted.question.ranks if wanted.question else ())
         document = _essentials(build, job, count)
         if wanted.replays:
-            document = replace(document, idle=build.fetch("result/idle", doc.IdleEvidence))
+            document = replace(
+                document,
+                idle=build.fetch("result/idle", doc.IdleEvidence),
+                stragglers=build.fetch("result/stragglers", doc.Straggler),
+            )
         document = replace(document, pipeline=pipeline_of(document, settings))
         if wanted.details:
             document = _with_details(document, build, settings, job)
@@ -214,21 +218,19 @@ def _against_fp8(mfu: float | None, peak: doc.Peak, kernels: list[doc.Kernel]) -
 def _with_details(
     document: doc.Document, build: Build, settings: Settings, job: JobGpus
 ) -> doc.Document:
-    stragglers = build.fetch("result/stragglers", doc.Straggler)
     build.bind(
         link_gbs=settings.link_gbs,
         machine_link_gbs=job.link_gbs,
         link_peers=job.link_peers,
         unbridged_gbs=job.unbridged_gbs,
     )
-    build.bind(stragglers=[each.rank for each in stragglers[:3]])
+    build.bind(stragglers=[each.rank for each in document.stragglers[:3]])
     build.bind(most_keys=_MOST_KEYS, tail_key=doc.TAIL_KEY)
     code = build.fetch("result/by_code", _CodePart)
     detailed = replace(
         document,
         **{f"by_{view}": [row.part for row in code if row.view == view] for view in doc.CODE_VIEWS},
         collective_sites=build.fetch("result/collective_sites", doc.CollectiveSite),
-        stragglers=stragglers,
         by_step=build.fetch("result/by_step", doc.SubLedger),
         by_rank=build.fetch("result/by_rank", doc.SubLedger),
         by_phase=build.fetch("result/by_phase", doc.SubLedger),

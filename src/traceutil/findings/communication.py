@@ -334,10 +334,14 @@ def _hidden_share(collective: Collective) -> float:
 
 def _evidence(collective: Collective, document: Document) -> str:
     hidden = _hidden_share(collective)
+    seen = len(document.gpus)
+    running = collective.gpus or seen
     text = (
         f"Exposed for {duration(collective.exposed_points, document)}, with {hidden:.0%} hidden, "
-        f"in {counted(max(1, round(collective.calls_per_step)), 'call')}."
+        f"in {counted(max(1, round(collective.calls_per_step * seen / running)), 'call')}."
     )
+    if running < seen:
+        text += f" That time is a mean of {seen} GPUs, of which it runs on {running}."
     if (waiting := collective.rows.get("comm.wait", 0)) >= 0.01 * collective.exposed_points:
         text += f" Of that, {duration(waiting, document)} is waiting for the last rank."
     if _is_tiny(collective):

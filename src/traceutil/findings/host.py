@@ -283,10 +283,12 @@ def _evidence(row: str, points: float, evidence: list[IdleEvidence], document: D
 
 
 def _one_off(row: str, longest: IdleEvidence, document: Document) -> str:
-    if (steps := document.window.steps or 0) <= 2:
+    # That rank's capture may be shorter than the others'.
+    steps = max(gpu.steps or 0 for gpu in document.gpus if gpu.rank == longest.longest_rank)
+    if steps <= 2:
         return ""
-    whole_ms = document.points(row) / 100 * document.period_ms * steps
-    if longest.longest_ms > _MOST * whole_ms * len(document.gpus):
+    all_steps = sum(gpu.steps or 0 for gpu in document.gpus)
+    if longest.longest_ms > _MOST * document.points(row) / 100 * document.period_ms * all_steps:
         return f" That one gap is most of it, so the gain needs one every {steps} steps."
     # Where ranks number their steps differently, each of these is the mean of only some.
     most_ms = _MOST * sum(each.ms_in(row) for each in document.by_step)

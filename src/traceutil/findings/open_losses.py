@@ -8,7 +8,9 @@ from traceutil.findings.evidence import duration, points_in
 from traceutil.findings.gpu_work import lagging_share
 from traceutil.findings.matmuls import excess_behind_precision, has_few_channels
 from traceutil.findings.places import sites_of
+from traceutil.findings.stragglers import EVENING_OUT
 from traceutil.results.document import Document, Finding, LedgerRow, OpenLoss, Where, is_under
+from traceutil.results.hosts import STALLS
 from traceutil.results.wording import figure, place_title
 
 _LARGE_POINTS = 5
@@ -48,6 +50,7 @@ _FEW_CHANNELS = (
 _PRECISION_FIRST = "Most is in kernels of a slow precision: change that first, and look again."
 _SLOW_GPUS = "Slow GPUs add to it. On the others, these are near the rate of good kernels."
 _NO_GAIN = "A fix gains under 1% for now, as something else then limits the step."
+_GOES_WITH_THE_WAITING = "It may be waiting that another fix ends. Its own then gains under 1%."
 _PROFILERS = "In the run without the profiler, a fix gains under 1%."
 
 
@@ -57,6 +60,7 @@ def open_losses(
     """The largest unknown comes first."""
     covered = {row for finding in findings for row in finding.rows}
     futile = {row for each in tried if each.points >= _LARGE_POINTS / 2 for row in each.rows}
+    ends_waiting = any(each.id in (*EVENING_OUT, *STALLS) for each in findings)
     is_unprofiled = bool(document.logged and document.logged.idle_ms)
     narrow = list(filter(has_few_channels, document.kernels))
     losses = []
@@ -67,7 +71,9 @@ def open_losses(
             losses += _beyond_overlap(row, document)
             continue
         key = max((key for key in _REASONS if is_under(row.id, key)), key=len)
-        if row.id in futile:
+        if row.id == "comm.unsplit" and row.id in futile and ends_waiting:
+            losses.append(OpenLoss(row.id, row.points, False, _GOES_WITH_THE_WAITING))
+        elif row.id in futile:
             is_profilers = is_unprofiled and (row.id == "comm.wait" or is_under(row.id, "idle"))
             losses.append(
                 OpenLoss(row.id, row.points, False, _PROFILERS if is_profilers else _NO_GAIN)

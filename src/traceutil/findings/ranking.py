@@ -120,7 +120,9 @@ def _replayable(proposal: Proposal, document: Document, predictor: Predictor) ->
             proposal, change=(*proposal.change, Subtract(max(0, rest_ms))), is_bound=True
         )
     if predictor.touches(proposal.change):
-        return proposal
+        # An untraced rank may be as slow.
+        is_doubted = proposal.evens_out and document.is_subset
+        return replace(proposal, is_bound=proposal.is_bound or is_doubted)
     return subtracting(proposal.finding, document, proposal.change)
 
 

@@ -171,8 +171,7 @@ def plan_notes(document: Document) -> Iterator[str]:
 def _unfollowed_note(document: Document, replay: Replay) -> Iterator[str]:
     waiting = document.points("comm.unsplit") + document.points("comm.bubble")
     if document.is_subset:
-        passed_on = sum(late.points for late in document.stragglers if late.reason is None)
-        waiting += min(passed_on, document.points("comm.wait"))
+        waiting += document.passed_on_points
         cause = "for untraced ranks. A fix that helps them too"
     elif replay.declined and len(document.gpus) > 1:
         cause = "that could not be followed. A fix for a late rank"

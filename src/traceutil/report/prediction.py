@@ -9,7 +9,7 @@ from traceutil.report.summary import subject
 from traceutil.report.tables import Page, Paragraph, to_csv
 from traceutil.results.document import Document
 from traceutil.results.hosts import host_limits
-from traceutil.results.prediction import OPEN_PIPELINE, Answer
+from traceutil.results.prediction import OPEN_PIPELINE, SLACK_KEPT, Answer
 from traceutil.results.wording import counted, figure, per_period, percent
 
 _NOTABLE_COPIES = 10  # points
@@ -60,6 +60,8 @@ def _verdict(answer: Answer) -> str:
     text += f" ({100 * (times.after / times.before - 1):+z.1f}%)"
     if mfu.before is not None and mfu.after is not None:
         text += f", MFU {percent(mfu.before)} → {percent(mfu.after)}"
+    if SLACK_KEPT in answer.caveats:
+        return text + (", at worst" if answer.basis == "replay" else ", if ranks wait as traced")
     if answer.basis == "replay":
         return text
     if OPEN_PIPELINE in answer.caveats:

@@ -259,6 +259,7 @@ class Collective(Record, frozen=True):
     slow_ranks: list[int] | None = None
     slow_ratios: list[float] = []
     spans_machines: bool = False
+    gpus: int | None = None
 
 
 class CollectiveSite(Record, frozen=True):
@@ -444,10 +445,17 @@ class Document(Record, frozen=True, kw_only=True):
         return len(self.gpus) < self.job.gpus
 
     @property
+    def passed_on_points(self) -> float:
+        """The part of comm.wait that is for ranks which may themselves await an untraced one."""
+        unexplained = sum(late.points for late in self.stragglers if late.reason is None)
+        return min(unexplained, self.points("comm.wait")) * self.is_subset
+
+    @property
     def has_unknown_partners(self) -> bool:
         """Whether it communicates with GPUs that were not traced, and whose number is unknown."""
         lacks_some = self.is_subset or len(self.gpus) == 1
-        return lacks_some and not self.job.is_size_known and bool(self.collectives)
+        communicates = any(kernel.owner == "comm_exposed" for kernel in self.kernels)
+        return lacks_some and not self.job.is_size_known and communicates
 
     @property
     def may_be_piped(self) -> bool:

@@ -6,6 +6,10 @@ OPEN_PIPELINE = (
     "Waiting for untraced stages is kept as traced, though they may pass this change back. So "
     "this figure is no bound either way: trace every rank."
 )
+SLACK_KEPT = (
+    "Waiting for untraced ranks is kept as traced, though the added work may fit inside it. So "
+    "the step may lose far less, or nothing."
+)
 
 
 class StepTimes(Record, frozen=True):
