@@ -1,5 +1,5 @@
 -- The GPUs of the job: one capture of each rank, with its window.
--- Makes: capture, gpu
+-- Makes: capture, gpu, unselected_gpu
 -- Needs: summary/gpus, summary/steps, lib/keys, lib/time
 
 -- One row a process. `left_out` is 'duplicate_rank', 'other_job' or 'untrained_capture' unless it is of the latest run.
@@ -43,9 +43,8 @@ SELECT process_id, path, rank, first_ns, last_ns, world_size IS NOT DISTINCT FRO
     WHEN is_repeat THEN 'duplicate_rank'
     WHEN input = newest_input THEN NULL
     WHEN world_size != newest_world_size THEN 'other_job'
-    -- Ranks of one job run at the same time, but their hosts' clocks may be minutes apart.
     WHEN age_ns > CASE
-        WHEN rank IS NOT NULL THEN 3600e9
+        WHEN rank IS NOT NULL THEN ranks_apart_ns()
         WHEN communicates OR host != newest_host THEN captures_apart_ns()
         ELSE 0
     END THEN 'other_job'
@@ -81,3 +80,21 @@ WITH windowed AS (
 )
 SELECT gpu_seen.* EXCLUDE (rank), ranked.* EXCLUDE (process_id), windowed.* EXCLUDE (gpu_id)
 FROM gpu_seen JOIN ranked USING (process_id) JOIN windowed USING (gpu_id);
+
+-- One row for each GPU of that run to which --steps leaves no step.
+CREATE TABLE unselected_gpu AS
+WITH kept AS (
+    SELECT process_id, capture.first_ns, capture.last_ns, capture.rank, host, pid
+    FROM capture JOIN gpu_seen USING (process_id)
+    WHERE left_out IS NULL
+)
+SELECT min(gpu_id) AS gpu_id
+FROM gpu_seen seen, (SELECT min(first_ns) AS run_first_ns, max(last_ns) AS run_last_ns FROM kept)
+WHERE is_unselected AND (
+    process_id IN (SELECT process_id FROM kept)
+    -- A file of its own is another rank's if it is of the same time, and of another process.
+    OR process_id NOT IN (SELECT process_id FROM capture)
+        AND epoch_ns + first_ns < run_last_ns AND epoch_ns + last_ns > run_first_ns
+        AND hash(rank, host, pid) NOT IN (SELECT hash(rank, host, pid) FROM kept)
+)
+GROUP BY rank, host, pid, device;

@@ -6,6 +6,7 @@ SELECT
         / nullif(sum(owned_ns) FILTER (is_matmul AND NOT is_tail OR kind = 'graph'), 0), 0) AS coverage,
     coalesce(sum(owned_ns) FILTER (is_counted AND caveat IS NOT NULL) / nullif(sum(owned_ns) FILTER (is_matmul), 0), 0)
         AS estimated,
+    coalesce(sum(model_flops) FILTER (contains(caveat, 'upper bound')) / nullif(sum(model_flops), 0), 0) AS at_most,
     -- Whole numbers are given in full, and a plain sum's last digits would vary from run to run.
     round(fsum(flops)) AS executed, round(fsum(model_flops)) AS model,
     round(fsum(bounded_model_flops)) AS bounded,

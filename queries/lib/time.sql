@@ -1,6 +1,6 @@
 -- Instants.
 -- Makes: before_everything, after_everything, without_drift, middle, stretch
--- Makes: captures_apart_ns, is_much_between
+-- Makes: captures_apart_ns, ranks_apart_ns, is_much_between
 
 -- These leave room for subtraction.
 CREATE OR REPLACE MACRO before_everything() AS -4000000000000000000;
@@ -18,6 +18,9 @@ CREATE OR REPLACE MACRO stretch(window_ns, to_ns) AS if(to_ns > 1.05 * window_ns
 
 -- Captures with more time between them did not run together, if their hosts' clocks agree.
 CREATE OR REPLACE MACRO captures_apart_ns() AS 10e9;
+
+-- Ranks of one job run at the same time, but their hosts' clocks may be minutes apart.
+CREATE OR REPLACE MACRO ranks_apart_ns() AS 3600e9;
 
 -- Whether a step would be clearly too short without the time between its marker and the next.
 CREATE OR REPLACE MACRO is_much_between(between_ns, step_ns) AS between_ns > 0.05 * step_ns;

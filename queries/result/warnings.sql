@@ -47,7 +47,7 @@ SELECT 'gpu_without_steps', format(
 )
 FROM gpu_seen ANTI JOIN gpu USING (gpu_id)
 WHERE process_id IN (SELECT process_id FROM capture WHERE left_out IS NULL)
-    OR process_id NOT IN (SELECT process_id FROM capture) AND (rank IN (SELECT rank FROM gpu)) IS NOT TRUE
+    OR gpu_id IN (FROM unselected_gpu)
 HAVING count(*) > 0
 
 UNION ALL

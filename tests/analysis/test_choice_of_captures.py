@@ -91,3 +91,37 @@ def test_ranks_that_no_trace_states_are_named_by_their_files(tmp_path, second):
         without_rank(path, name)
     said = messages(traceutil.attribute(tmp_path).to_dict(), "ranks_assumed")
     assert ["rank 1 is rank8.json" in each for each in said] == [True] * (second == "rank8.json")
+
+
+def two_unranked_files(write, edit):
+    """Of four steps of 10 ms, numbered from 0. `edit` changes the second file's process."""
+    timeline, first = h.marked_steps([10] * 4)
+    timeline.processes.append(edit(replace(first, rank=1)))
+    paths = write(timeline)
+    for path, name in zip(paths, ("a.json", "b.json"), strict=True):
+        without_rank(path, name)
+    return paths[0].parent
+
+
+def test_a_file_that_stops_before_the_chosen_steps_is_still_a_gpu_of_the_job(write):
+    def stopping(process):
+        return replace(
+            process,
+            ranges=process.ranges[:2],
+            calls=process.calls[:2],
+            activities=process.activities[:2],
+        )
+
+    result = traceutil.attribute(two_unranked_files(write, stopping), steps="2:4").to_dict()
+    assert (len(result["gpus"]), result["job"]["gpus"]) == (1, 2)
+    assert messages(result, "gpu_without_steps")
+
+
+def test_a_later_capture_that_lacks_the_chosen_steps_is_no_gpu_of_the_job(write):
+    def later(process):
+        ranges = [replace(each, name=f"step {n}") for n, each in enumerate(process.ranges, 20)]
+        return replace(process, ranges=ranges, clock_offset_ns=5000 * MS)
+
+    result = traceutil.attribute(two_unranked_files(write, later), steps="20:22").to_dict()
+    assert (len(result["gpus"]), result["job"]["gpus"]) == (1, 1)
+    assert not messages(result, "gpu_without_steps")

@@ -125,6 +125,12 @@ def test_new_kernels_do_not_hide_that_the_old_ones_slowed(after_a_gemm, end, sta
     assert f"ms a step: {start}" in causes.explanation[0]
 
 
+def test_one_call_that_stayed_does_not_stand_for_the_many_that_went(traces):
+    # nvjet_tst_128x256…NNN goes from 61 calls to 1, and the others that stay keep their pace.
+    pair = (traces / f"nsys/vit_h100_{each}.sqlite" for each in ("3_bf16", "ddp2_fp16"))
+    assert not traceutil.diff(*pair).causes.explanation.str.contains("as long a call").any()
+
+
 def test_a_few_unmatched_calls_do_not_hide_a_straggler(traces):
     # Both folders hold every rank, and slow_gpu's rank 0 was slowed on purpose.
     change = traceutil.diff(traces / "pipelines/heavy_last_stage", traces / "pipelines/slow_gpu")

@@ -189,10 +189,11 @@ def test_a_helper_that_imports_torch_does_not_hide_a_dropped_pythonpath(tmp_path
     assert "must keep PYTHONPATH" in warnings(run)[0]
 
 
-def test_a_job_that_crashes_is_not_told_to_keep_pythonpath(tmp_path):
+def test_a_crash_is_named_before_any_advice(tmp_path):
     run = record(tmp_path, [*PYTHON, "open('no such file')"])
     assert run.returncode == 1
-    assert [each.partition(" before ")[0] for each in warnings(run)] == ["The job failed"]
+    [warning] = warnings(run)
+    assert warning.index("It failed, perhaps before that") < warning.index("PYTHONPATH")
 
 
 PICKLED = """
@@ -224,10 +225,10 @@ def test_a_jobs_own_optimizer_can_be_pickled_and_loads_without_the_recorder(tmp_
 
 BESIDE_ANOTHER = """
 import subprocess
-train(1)
+train(5)
 subprocess.run([sys.executable, "-c", sys.argv[1]], stdout=subprocess.DEVNULL)
 print("the other has saved", file=sys.stderr, flush=True)
-train(9)
+train(5)
 """
 
 
@@ -235,3 +236,10 @@ def test_the_recording_is_done_only_once_every_process_has_saved(tmp_path):
     needs("torch")
     run = record(tmp_path, [*PYTHON, JOB.format(BESIDE_ANOTHER), JOB.format("train(10)")])
     assert run.stderr.index("the other has saved") < run.stderr.index("the recording is done")
+
+
+def test_a_helper_that_stepped_and_was_killed_is_not_awaited(tmp_path):
+    needs("torch")
+    helper = JOB.format("train(2); os._exit(0)")
+    run = record(tmp_path, [*PYTHON, JOB.format(BESIDE_ANOTHER), helper])
+    assert "the recording is done" in run.stderr

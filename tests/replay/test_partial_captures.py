@@ -250,6 +250,8 @@ def test_slowing_a_rank_that_waits_for_an_untraced_one_is_the_worst_case(traces)
     # Twice rank 13's 20 s of compute is still less than rank 0's 45.
     answer = traceutil.whatif(of_slow_gpu(traces, 1, 5, 9, 13), "compute@rank13=0.5")
     assert "%), at worst" in answer.render()
+    with_all = ["compute@rank13=0.9", "compute=0.5"]
+    assert "at worst" not in traceutil.whatif(of_slow_gpu(traces, 1, 5, 9, 13), with_all).render()
 
 
 def test_waiting_for_a_named_straggler_is_not_said_to_have_no_fix(traces):

@@ -92,6 +92,8 @@ def test_a_count_that_shapes_only_bound_is_hedged_in_the_headline(traces):
     result = traceutil.attribute(path)
     assert "MFU 9.6% or less" in result.render()
     assert "the shapes give only an upper bound" in result.render("html")
+    assert "MFU ≤9.6% → ≤" in traceutil.whatif(path, "matmul=2").render()
+    assert "≤9.6% → ≤9.6%" in traceutil.diff(result, result).render()
     assert "or less" not in traceutil.attribute(path, flops_per_step="14.44T").render()
 
 

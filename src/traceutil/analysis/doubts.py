@@ -33,9 +33,11 @@ def bounds(
     if may_be_subset and (balances or max(of_ranks, default=1) > 1):
         yield "The untraced ranks keep their pace, so the step may gain far less, or nothing."
     is_uneven = balances or any(factor != 1 for factor in of_ranks)
+    # A change for all ranks would move the waiting for the untraced ones too.
+    only_slows_ranks = len(of_ranks) == len(change) and max(of_ranks, default=1) < 1
     if may_be_subset and is_uneven and not (predictor.declined or _splits_sends(predictor)):
         yield OPEN_PIPELINE
-    elif may_be_subset and min(of_ranks, default=1) < 1 and not predictor.declined:
+    elif may_be_subset and only_slows_ranks and not predictor.declined:
         yield from [SLACK_KEPT] * (document.points("comm.unsplit") >= _LEAST_POINTS)
     on_cpu = sum(each.points for each in document.idle if each.awaits_cpu_collective)
     if on_cpu >= _LEAST_POINTS and any(e.sort == "host" and e.factor > 1 for e in speedups):

@@ -23,11 +23,13 @@ _SAME_COUNT = 0.05
 _BOOST = 1.2
 # Counts differ by less than this for their conventions alone.
 _AGREEING = 1.25
+_MOST_BOUNDED = 0.05  # of a count that still reads as exact
 
 
 class _Shapes(Struct, frozen=True):
     coverage: float
     estimated: float
+    at_most: float  # the share of the model's FLOPs that is an upper bound
     executed: float | None
     model: float | None
     caveats: list[str]
@@ -88,6 +90,8 @@ def place_flops(
     if executed is None and recompute_factor > 1 and totals.flops:
         executed = totals.flops * recompute_factor
     source = "model" if counted else "given" if per_step else "shapes" if share_by else None
+    is_partial = share_by == "own_shapes" and shapes.coverage < _COMPLETE
+    is_bounded = share_by == "own_shapes" and shapes.at_most > _MOST_BOUNDED
     return FlopCount(
         flops=Flops(
             source=source,
@@ -95,7 +99,8 @@ def place_flops(
             executed=executed,
             shape_coverage=shapes.coverage,
             model_from_shapes=shapes.model,
-            is_lower_bound=share_by == "own_shapes" and shapes.coverage < _COMPLETE,
+            is_lower_bound=is_partial,
+            is_upper_bound=is_bounded and not is_partial,
             model_name=counted.name if counted else None,
             convention=counted.convention if counted else None,
         ),

@@ -273,11 +273,18 @@ def _turnover(gone: list[Kernel], added: list[Kernel]) -> str:
 def _pace_of_the_rest(old: list[Kernel], new: list[Kernel]) -> str:
     """A clause, if the kernels that stayed have changed much as the whole has."""
     first, second = (grouped(side, lambda kernel: kernel.short_name) for side in (old, new))
-    both = [(first[name], second[name]) for name in first.keys() & second.keys()]
-    was_ms = sum(owned_ms(was) for was, _ in both)
+    kept = {name: min(calls(first[name]), calls(second[name])) for name in [*first]}
+    was_ms, now_ms = (
+        sum(
+            owned_ms(side[name]) / calls(side[name]) * count
+            for name, count in kept.items()
+            if count
+        )
+        for side in (first, second)
+    )
     if was_ms < owned_ms(old) / 4:
         return ""
-    pace = sum(owned_ms(now) * calls(was) / (calls(now) or 1) for was, now in both) / was_ms
+    pace = now_ms / was_ms
     if not pace or log(pace) / log(owned_ms(new) / owned_ms(old)) < 0.5:
         return ""
     return f"those that run on both sides take {figure(pace)} times as long a call, and "

@@ -14,16 +14,15 @@ def shortfalls(mailbox: Mailbox, has_failed: bool) -> Iterator[str]:
         "-I, -E or -S. The command must wait for it, which sbatch and & do not."
     )
     is_unexplained = not statuses and not mailbox.is_claimed("refusal")
-    if is_unexplained and has_failed:
-        unseen = "step an optimizer" if mailbox.is_claimed("torch") else "import torch"
-        yield f"The job failed before it was seen to {unseen}, so nothing was recorded."
-    elif not mailbox.is_claimed("torch"):
-        yield f"No Python process of the job was seen to import torch. {needs}"
+    failed = " It failed, perhaps before that. If it got as far as training:" * has_failed
+    if not mailbox.is_claimed("torch"):
+        yield f"No Python process of the job was seen to import torch.{failed} {needs}"
     elif is_unexplained and not mailbox.is_claimed("optimizer"):
-        yield f"The job was not seen to make a torch.optim.Optimizer, so it has no steps. {needs}"
+        lack = "The job was not seen to make a torch.optim.Optimizer, so it has no steps."
+        yield f"{lack}{failed} {needs}"
     elif is_unexplained:
         yield (
-            "The job never stepped an optimizer, so it has no steps to record. Only a "
+            f"The job never stepped an optimizer, so it has no steps to record.{failed} Only a "
             "torch.optim.Optimizer is seen, and not from inside a CUDA graph or one compiled graph."
         )
     short = [each for each in statuses if not each.gave_up and each.recorded < plan.steps]

@@ -182,7 +182,9 @@ def noise_text(difference: Difference) -> str:
 def mfu_change(difference: Difference) -> str:
     sides = ((difference.mfu.before, difference.before), (difference.mfu.after, difference.after))
     texts = [
-        "unknown" if mfu is None else "≥" * side.flops.is_lower_bound + percent(mfu)
+        "unknown"
+        if mfu is None
+        else "≥" * side.flops.is_lower_bound + "≤" * side.flops.is_upper_bound + percent(mfu)
         for mfu, side in sides
     ]
     return "unknown" if set(texts) == {"unknown"} else " → ".join(texts)

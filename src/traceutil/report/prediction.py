@@ -29,7 +29,7 @@ def prediction_report(answer: Answer, document: Document) -> Report:
         return [
             Paragraph(subject(document)),
             Paragraph(f"With {', '.join(answer.changes) or 'no change'}:", tight=True),
-            Paragraph(_verdict(answer), "bold", tight=True),
+            Paragraph(_verdict(answer, document), "bold", tight=True),
             *(Paragraph(line, tight=True) for line in _notes(answer, document)),
             *(Paragraph(f"Warning: {text}", bullet="-") for text in warnings if is_passed_on),
         ]
@@ -54,12 +54,13 @@ def prediction_report(answer: Answer, document: Document) -> Report:
     )
 
 
-def _verdict(answer: Answer) -> str:
+def _verdict(answer: Answer, document: Document) -> str:
     times, mfu = answer.step_ms, answer.mfu
     text = f"{'Step' if answer.window.steps else 'Window'} {change_text(times.before, times.after)}"
     text += f" ({100 * (times.after / times.before - 1):+z.1f}%)"
     if mfu.before is not None and mfu.after is not None:
-        text += f", MFU {percent(mfu.before)} → {percent(mfu.after)}"
+        most = "≤" * document.flops.is_upper_bound
+        text += f", MFU {most}{percent(mfu.before)} → {most}{percent(mfu.after)}"
     if SLACK_KEPT in answer.caveats:
         return text + (", at worst" if answer.basis == "replay" else ", if ranks wait as traced")
     if answer.basis == "replay":

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from traceutil.findings.evidence import points_in
 from traceutil.findings.imbalance import UNEVEN_LAYERS
 from traceutil.findings.matmuls import SLOW_PRECISIONS
 from traceutil.findings.stragglers import may_be_last_by_design, steadily_late
@@ -34,7 +33,6 @@ _METRICS = {
     "clock_mhz": "clock {:.0f} MHz",
 }
 _JITTER_POINTS = 1  # of waiting, which any job has
-_BOUNDED_SHARE = 0.05
 _PAST_PEAK = 100.05  # prints as over 100%
 # The code also covers a caveat on the peak of a GPU that the trace names.
 _WARNING_LABELS = {"gpu_assumed": "uncertain peak"}
@@ -67,13 +65,7 @@ def mfu_text(document: Document) -> str:
         return f"MFU {ceiling_text(document) or 'unknown'}"
     if document.flops.is_lower_bound:
         return f"MFU at least {percent(document.mfu)}"
-    return f"MFU {percent(document.mfu)}{' or less' * rests_on_upper_bounds(document)}"
-
-
-def rests_on_upper_bounds(document: Document) -> bool:
-    """Whether shapes give the count, and only the most that a good part of it can be."""
-    bounded = points_in([kernel for kernel in document.kernels if kernel.is_upper_bound], "useful")
-    return document.flops.source == "shapes" and bounded > _BOUNDED_SHARE * (document.mfu or 0)
+    return f"MFU {percent(document.mfu)}{' or less' * document.flops.is_upper_bound}"
 
 
 def ceiling_text(document: Document) -> str | None:

@@ -59,6 +59,7 @@ class Flops(Record, frozen=True):
     is_lower_bound: bool
     model_name: str | None
     convention: str | None
+    is_upper_bound: bool = False
 
 
 class Job(Record, frozen=True):

@@ -39,6 +39,7 @@ class ProcessStatus:
     recorded: int = 0
     trace: str | None = None  # a name in the folder of traces
     gave_up: bool = False
+    has_profiler: bool = False
 
 
 class Mailbox:
@@ -66,9 +67,10 @@ class Mailbox:
     def statuses(self) -> Iterator[ProcessStatus]:
         return (ProcessStatus(**json.loads(f.read_text())) for f in self.folder.glob("*.status"))
 
-    def have_all_finished(self) -> bool:
+    def have_all_saved(self) -> bool:
         with suppress(OSError):
-            return all(each.gave_up or each.steps is not None for each in self.statuses())
+            recording = (each for each in self.statuses() if each.has_profiler)
+            return all(each.gave_up or each.steps is not None for each in recording)
         return False
 
     def claim(self, name: str) -> bool:

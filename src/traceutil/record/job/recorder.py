@@ -159,7 +159,7 @@ class Recorder:
         if step + 1 >= self._first_marked + plan.steps + self._profiler.steps_after:
             self._finish()
             # The user may end the job on these words, so only the last to save says them.
-            if self._mailbox.have_all_finished():
+            if self._mailbox.have_all_saved():
                 self._mailbox.say("the recording is done. Its report follows when the job ends.")
 
     def _time(self, step: int) -> None:
@@ -173,6 +173,8 @@ class Recorder:
             self._profiler = NsysProfiler(self._mailbox)
         else:
             self._profiler = TorchProfiler(self._mailbox, self._plan.stacks)
+        self._status.has_profiler = True
+        self._mailbox.post(self._status)
         self._profiler.prepare()
 
     def _leave_collections(self) -> None:

@@ -35,7 +35,7 @@ def mfu_meaning(document: Document) -> str:
     meaning = "MFU is the share of the GPU’s peak arithmetic that goes into the model"
     if _hides_kernels(document):
         return f"{meaning}. Here CUDA graphs hide the kernels."
-    if document.exact_mfu is not None and summary.rests_on_upper_bounds(document):
+    if document.mfu is not None and document.flops.is_upper_bound:
         return f"{meaning}. For some of its FLOPs, the shapes give only an upper bound."
     if document.mfu is not None:
         most = f", and it is {text}" if (text := summary.ceiling_text(document)) else ""
