@@ -110,6 +110,18 @@ def test_unrecorded_work_from_before_the_capture_is_no_part_of_a_step(analyse, p
     ]
 
 
+@pytest.mark.parametrize("copy_ms", [0.01, 20])
+def test_a_copy_that_waited_as_well_does_not_explain_a_backlog(analyse, copy_ms):
+    timeline, process = one_gpu()
+    process.range("ProfilerStep#0", MS, 11 * MS)
+    copied = 41 * MS + int(copy_ms * MS)
+    process.copy("h2d", 41 * MS, copied, launch=(2 * MS, 3 * MS))
+    process.kernel(GEMM, copied, copied + 50 * MS, launch=(3 * MS, 4 * MS))
+    result = analyse(timeline)
+    assert result.step_ms == pytest.approx(50 + copy_ms)
+    assert "unrecorded_backlog" in codes(result)
+
+
 def test_a_first_kernel_that_waits_for_a_recorded_copy_has_no_backlog(analyse):
     timeline, process = one_gpu()
     process.range("ProfilerStep#0", MS, 81 * MS)

@@ -17,15 +17,21 @@ SET VARIABLE step_bits = (SELECT cell_bits(avg(end_ns - start_ns)) FROM host_str
 -- It waits behind work from before the capture, which a profiler that has only just started does not see.
 CREATE TABLE unrecorded_backlog AS
 WITH late AS MATERIALIZED (
-    SELECT process_id, arg_min(coalesce(call_end_ns, start_ns), start_ns) AS launched_ns, min(start_ns) AS cleared_ns
+    SELECT process_id, arg_min(coalesce(call_end_ns, start_ns), start_ns) AS launched_ns, min(start_ns) AS started_ns
     FROM work
     WHERE is_model_work AND is_compute(owner)
     GROUP BY ALL
-    HAVING cleared_ns - launched_ns >= long_silence_ns()
+    HAVING started_ns - launched_ns >= long_silence_ns()
+), meanwhile AS (
+    -- The batch's copy, which comes before that kernel, may have waited just as long.
+    SELECT process_id, launched_ns, started_ns,
+        min(start_ns) FILTER (end_ns >= middle(launched_ns, started_ns)) AS cleared_ns,
+        greatest(launched_ns, max(end_ns) FILTER (end_ns < middle(launched_ns, started_ns))) AS silent_from_ns
+    FROM work JOIN late USING (process_id)
+    WHERE start_ns <= started_ns
+    GROUP BY process_id, launched_ns, started_ns
 )
-FROM late ANTI JOIN (
-    FROM work JOIN late USING (process_id) WHERE start_ns < cleared_ns AND end_ns > middle(launched_ns, cleared_ns)
-) USING (process_id);
+SELECT process_id, launched_ns, cleared_ns FROM meanwhile WHERE cleared_ns - silent_from_ns >= (started_ns - launched_ns) // 2;
 
 -- One row for each step of each GPU.
 CREATE TABLE marked_step AS
