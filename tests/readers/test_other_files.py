@@ -179,6 +179,17 @@ def test_an_export_without_its_names_says_so(tmp_path):
     assert "names_missing" in codes(traceutil.attribute(path))
 
 
+@pytest.mark.parametrize("copies", [0, 12])
+def test_an_export_without_its_copies_says_so_if_any_were_made(tmp_path, copies):
+    timeline, process = marked_steps([10, 12])
+    for start in range(1_100_000, 1_100_000 + 20_000 * copies, 20_000):
+        process.copy("h2d", start, start + 5_000, launch=(start - 5_000, start))
+    [path] = write_nsys(timeline, tmp_path)
+    with closing(sqlite3.connect(path)) as writer:
+        writer.executescript("DROP TABLE IF EXISTS CUPTI_ACTIVITY_KIND_MEMCPY")
+    assert ("copies_missing" in codes(traceutil.attribute(path))) == bool(copies)
+
+
 def test_a_file_that_is_cut_after_its_events_keeps_every_step(trace):
     trace.write_text(trace.read_text().rstrip().removesuffix("}") + ', "last": 12\n')
     result = traceutil.attribute(trace)

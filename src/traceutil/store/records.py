@@ -95,6 +95,13 @@ class Reading:
             "Export the report again, without --tables.",
         )
 
+    def copies_missing(self, calls: int) -> None:
+        self._add(
+            "copies_missing",
+            f"it has {calls:,} calls that copy and no table of copies, so their time counts as "
+            "idle, under wrong causes. Export the report again, without --tables.",
+        )
+
     def gpu_shared(self, processes: int) -> None:
         self._add(
             "gpu_shared",

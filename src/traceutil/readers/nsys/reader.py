@@ -33,6 +33,7 @@ from traceutil.store.records import Capture, Process, ProcessGroup, Reading
 from traceutil.system.text import shown_path
 
 _NVTX_RANGE_TYPES = "(59, 60, 70, 71)"  # push/pop and start/end, recorded or imported
+_FEWEST_COPY_CALLS = 10  # a few may be empty, or still queued as the capture ends
 _METRICS = {
     "sm_active": ("SMs Active", "SM Active"),
     "tensor_active": ("Tensor Active",),
@@ -104,8 +105,17 @@ def _read(con: sql.Connection, export: Export, reading: Reading) -> None:
         with publishing(con, _describe(con, export, used, gpus, reading), reading):
             sql.run(con, "readers/nsys/publish")
             _publish_metrics(con, export, used, gpus)
+            if not export.has(COPIES):
+                _check_copies(con, reading)
     finally:
         sql.run(con, "readers/nsys/unstage")
+
+
+def _check_copies(con: sql.Connection, reading: Reading) -> None:
+    """nsys also leaves the table out where nothing was copied."""
+    [(calls,)] = sql.run(con, "readers/nsys/copy_calls", first_id=reading.first_id).fetchall()
+    if calls >= _FEWEST_COPY_CALLS:
+        reading.copies_missing(calls)
 
 
 def _check(export: Export) -> None:
