@@ -19,7 +19,9 @@ WITH fitted AS (
         WHEN is_counted AND $use_shapes THEN 'counted'
         WHEN kind = 'attention' THEN 'attention'
         ELSE 'linear'
-    END AS pool, coalesce(reference_ns, owned_ns) AS room_ns
+    END AS pool, coalesce(reference_ns, owned_ns) AS room_ns,
+        -- Where the user declares recomputation, that count is used instead.
+        if($recompute_factor = 1, coalesce(room_ns * repeated_ns / nullif(duration_ns, 0), 0), 0) AS repeated_room_ns
     FROM kernel_work
     WHERE is_matmul OR owner = 'other_compute'
 ), pool AS (
@@ -45,21 +47,31 @@ WITH fitted AS (
         useful_ns - on_uncounted - on_unclassified AS on_counted
     FROM pool JOIN fitted USING (gpu_id, step)
     WHERE useful_ns IS NOT NULL
+), filled AS (
+    -- Matmuls with no shapes share a pool's useful time by their own. Repeated ones get only what overflows.
+    SELECT pooled.*, drawn.* EXCLUDE (gpu_id, step, useful_ns),
+        if(pool = 'attention', on_attention, on_matmuls - on_attention) AS on_pool,
+        sum(room_ns - repeated_room_ns) OVER same_pool AS once_room_ns,
+        coalesce(least(on_pool, once_room_ns) / nullif(once_room_ns, 0), 0) AS once_fill,
+        coalesce(greatest(on_pool - once_room_ns, 0) / nullif(sum(repeated_room_ns) OVER same_pool, 0), 0) AS repeated_fill
+    FROM pooled LEFT JOIN drawn USING (gpu_id, step)
+    WINDOW same_pool AS (PARTITION BY gpu_id, step, pool)
 ), placed AS (
-    SELECT pooled.*, coalesce(pool = 'counted' AND on_counted IS NOT NULL OR on_matmuls > 0, false) AS is_split,
+    SELECT *, coalesce(pool = 'counted' AND on_counted IS NOT NULL OR on_matmuls > 0, false) AS is_split,
         coalesce(CASE pool
             WHEN 'counted' THEN on_counted
                 * coalesce(model_flops / peak / nullif(counted, 0), room_ns / nullif(counted_room, 0))
-            WHEN 'attention' THEN on_attention * room_ns / nullif(attention, 0)
-            WHEN 'linear' THEN (on_matmuls - on_attention) * room_ns / nullif(linear, 0)
             WHEN 'graph' THEN on_graph * room_ns / nullif(graph, 0)
-            ELSE on_unclassified * room_ns / nullif(unclassified, 0)
+            WHEN 'unclassified' THEN on_unclassified * room_ns / nullif(unclassified, 0)
+            ELSE CASE WHEN on_pool > 0 THEN (room_ns - repeated_room_ns) * once_fill + repeated_room_ns * repeated_fill END
         END, 0) AS useful_ns
-    FROM pooled LEFT JOIN (SELECT * EXCLUDE (useful_ns) FROM drawn) USING (gpu_id, step)
+    FROM filled
 ), floored AS (
     -- Each floor is at least the one before, so nothing counts twice.
     SELECT *,
-        if(pool = 'counted', flops / peak, least(room_ns, useful_ns * $recompute_factor)) AS executed_ns,
+        if(pool = 'counted', flops / peak, least(
+            room_ns, useful_ns * $recompute_factor + repeated_room_ns * greatest(once_fill - repeated_fill, 0)
+        )) AS executed_ns,
         if(pool = 'counted', repeated_flops / peak, executed_ns - useful_ns) AS recompute_ns,
         greatest(executed_ns, least(room_ns, executed_ns * peak / coalesce(sustained, peak))) AS sustained_floor_ns,
         greatest(sustained_floor_ns, least(room_ns, coalesce(

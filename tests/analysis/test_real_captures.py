@@ -3,6 +3,7 @@
 import json
 import re
 from functools import cache
+from statistics import median
 
 import msgspec
 import pytest
@@ -206,3 +207,68 @@ def test_all_of_the_gap_to_the_logged_step_is_placed():
     figures = re.search(r"logged ([\d.]+) ms, about ([\d.]+) ms .*? hide ([\d.]+) ms", text)
     traced_ms = result("slow_loader").to_dict()["window"]["step_ms"]
     assert sum(map(float, figures.groups())) == pytest.approx(traced_ms, abs=0.1)
+
+
+def poorer(name, folder, edit):
+    """`edit` gives the events that are left of all."""
+    trace = json.loads(raw(name), strict=False)
+    del trace["traceutil"]
+    trace["traceEvents"] = edit(trace["traceEvents"])
+    (path := folder / "poorer.json").write_text(json.dumps(trace))
+    return path
+
+
+def without_shapes(events):
+    for event in events:
+        for key in [key for key in event.get("args", {}) if key.startswith(("Input", "Concrete"))]:
+            del event["args"][key]
+    return events
+
+
+@pytest.mark.parametrize("is_counted", [False, True])
+def test_checkpointing_is_found_without_shapes(tmp_path, is_counted):
+    flops = Truth.read(CAPTURES, "checkpointing").flops.model if is_counted else None
+    found = traceutil.attribute(
+        poorer("checkpointing", tmp_path, without_shapes), flops_per_step=flops
+    )
+    first = found.findings.iloc[0]
+    assert first.id == "matmul.recompute"
+    assert first.step_ms_after == pytest.approx(unprofiled_ms("baseline"), rel=0.03)
+    if is_counted:
+        by_shapes = result("checkpointing").points("matmul.recompute")
+        assert found.points("matmul.recompute") == pytest.approx(by_shapes, rel=0.1)
+
+
+def test_a_second_step_that_the_capture_cuts_in_backward_is_left_out(tmp_path):
+    def cut(events):
+        steps = [e for e in events if e.get("cat") == "user_annotation" and "Step#" in e["name"]]
+        second = sorted(steps, key=lambda event: event["ts"])[1]
+        nodes = [e["ts"] for e in events if e.get("name") == "MmBackward0"]
+        end = median(ts for ts in nodes if 0 <= ts - second["ts"] < second["dur"])
+        second["dur"] = end - second["ts"]
+        late = {
+            e["args"]["correlation"]
+            for e in events
+            if "cuda_" in e.get("cat", "") and e["ts"] > end
+        }
+        return [
+            event
+            for event in events
+            if (
+                event["args"]["correlation"] not in late
+                if "stream" in event.get("args", {})
+                else event.get("ts", 0) <= end or event["ph"] == "M"
+            )
+        ]
+
+    found = traceutil.attribute(poorer("baseline", tmp_path, cut))
+    assert found.to_dict()["window"]["steps"] == 1
+    assert found.step_ms == pytest.approx(unprofiled_ms("baseline"), rel=0.05)
+
+
+def test_a_round_trip_is_not_called_reading_back(tmp_path):
+    def only_cuda(events):
+        return [e for e in events if e.get("cat") not in ("cpu_op", "user_annotation", "fwdbwd")]
+
+    fix = traceutil.attribute(poorer("activation_offload", tmp_path, only_cuda)).findings.fix[0]
+    assert fix.startswith("Copy ahead on a side stream")

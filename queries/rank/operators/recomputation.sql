@@ -21,7 +21,7 @@ WITH edge AS (
     FROM (
         SELECT process_id, thread, unnest([start_ns, end_ns]) AS time_ns, unnest([1, -1]) AS change
         FROM host_range
-        WHERE kind = 'operator' AND name_id IN (SELECT name_id FROM node_name) AND EXISTS (FROM shape)
+        WHERE kind = 'operator' AND name_id IN (SELECT name_id FROM node_name)
     )
     GROUP BY ALL
 )
@@ -48,7 +48,6 @@ WITH tracked AS (
     FROM (
         SELECT * FROM host_range
         WHERE kind = 'operator' AND sequence >= 0 AND name_id NOT IN (SELECT name_id FROM node_name)
-            AND EXISTS (FROM shape)
     ) AS own
     ASOF LEFT JOIN node_stretch AS stretch
         ON own.process_id = stretch.process_id

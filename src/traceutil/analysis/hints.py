@@ -26,7 +26,8 @@ _HOW = {
         "For peak memory and the types of collectives: this store predates them, so ingest again.",
     ),
     "host_frames": {
-        "torch": "For the Python code in the long gaps: record --stacks, or with_stack=True.",
+        "torch": "For the Python code in the long gaps: record --stacks, or with_stack=True and "
+        "the CPU's activity.",
         "nsys": "For what fills the long gaps: put torch.cuda.nvtx.range() around the host's work.",
     },
 }
@@ -36,7 +37,7 @@ def capture_hints(document: Document, job: JobGpus) -> list[Notice]:
     unexplained = sum(
         evidence.long_gap_points
         for evidence in document.idle
-        if evidence.id == "idle.host_code" and evidence.host_activity is None
+        if evidence.id in ("idle.host_code", "idle.data_loading") and evidence.host_activity is None
     )
     unblamed = sum(each.points for each in document.stragglers if each.reason is None)
     lacks = {

@@ -65,7 +65,7 @@ _PARTLY = 0.05
 def proposals(document: Document) -> Iterator[Proposal]:
     remedy_for = partial(_remedy, prefetch=_prefetch(document))
     for remedy, kernels in by_remedy(document.kernels, remedy_for).items():
-        reads = points_in(kernels, "copy.d2h") > points_in(kernels, "copy.h2d")
+        reads = points_in(kernels, "copy.d2h") > 2 * points_in(kernels, "copy.h2d")
         fix = _READ_BACK_FIX if reads and remedy.id in (_PIN.id, _PREFETCH.id) else remedy.fix
         assumption = _hiding(remedy, kernels, document) if remedy.saves == 1 else ""
         yield replace(remedy, fix=fix).proposal(kernels, document, assumption)

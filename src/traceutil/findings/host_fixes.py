@@ -212,4 +212,4 @@ def _loader_fix(host_activity: str, document: Document) -> str:
     if _LOADING.search(host_activity):
         return fix
     covers = "No loader's range covers" if host_activity else "No range covers"
-    return f"{fix} {covers} this wait, so rule out logging, saving or set-up."
+    return f"{fix} {covers} this wait, so rule out logging, saving, set-up or garbage collection."
