@@ -130,3 +130,35 @@ def test_a_first_kernel_that_waits_for_a_recorded_copy_has_no_backlog(analyse):
     result = analyse(timeline)
     assert result.step_ms == pytest.approx(80)
     assert "unrecorded_backlog" not in codes(result)
+
+
+def one_step_of(path, destination, is_marked):
+    """As if the profiler had run for the second step alone, and seen no earlier launch's kernel."""
+    trace = json.loads(gzip.decompress(path.read_bytes()))
+    events = [event for event in trace["traceEvents"] if event.get("cat") != "gpu_user_annotation"]
+    markers = [event for event in events if event["name"].startswith("ProfilerStep#")]
+    step = sorted(markers, key=lambda event: event["ts"])[1]
+    on_gpu = [event for event in events if "device" in event.get("args", {})]
+    on_host = [
+        event
+        for event in events
+        if "device" not in event.get("args", {}) and 0 <= event["ts"] - step["ts"] < step["dur"]
+    ]
+    launched = {event.get("args", {}).get("correlation") for event in on_host}
+    kept = on_host + [event for event in on_gpu if event["args"].get("correlation") in launched]
+    trace["traceEvents"] = [event for event in kept if is_marked or event is not step]
+    destination.write_text(json.dumps(trace))
+    return destination
+
+
+def test_the_layers_of_one_unmarked_step_are_not_steps(traces, tmp_path):
+    whole = traces / "torch/nanogpt_h100_overlap_before.json.gz"
+    result = traceutil.attribute(one_step_of(whole, tmp_path / "one.json", is_marked=False))
+    assert "no_steps" in codes(result)
+
+
+def test_launches_that_unrecorded_work_holds_up_are_not_the_hosts_work(traces, tmp_path):
+    whole = traces / "torch/nanogpt_h100_overlap_after.json.gz"
+    one = one_step_of(whole, tmp_path / "one.json", is_marked=True)
+    fuller, poorer = (traceutil.whatif(each, "matmul=2").step_ms for each in (whole, one))
+    assert poorer == pytest.approx(fuller, rel=0.05)

@@ -1,14 +1,17 @@
 -- The calls in which the host waits for the GPU.
 -- Makes: blocked_call
 -- Needs: rank/host/blocking_launches, rank/host/roles, rank/host/silences, rank/threads, rank/work
--- Needs: store/schema, lib/gaps
+-- Needs: rank/steps/marked, store/schema, lib/gaps, lib/time
 
 -- Here and in rank/durations, a window over sorted rows streams, and one with its own ORDER BY does not.
 -- One row for each launch into a nearly full queue, with the time at which room is made.
 CREATE TABLE full_queue AS
 SELECT process_id, launch_ns, lag(end_ns, nearly_full_queue()) OVER () AS full_until_ns
 FROM (SELECT gpu_id, process_id, launch_ns, end_ns FROM work ORDER BY gpu_id, launch_ns, start_ns)
-QUALIFY full_until_ns > launch_ns AND lag(gpu_id, nearly_full_queue()) OVER () = gpu_id;
+QUALIFY full_until_ns > launch_ns AND lag(gpu_id, nearly_full_queue()) OVER () = gpu_id
+UNION ALL
+-- Work from before the capture may fill it too.
+SELECT process_id, before_everything(), cleared_ns FROM unrecorded_backlog;
 
 -- One row for each kind of call, with the time that it takes when it does not wait.
 CREATE TABLE usual_call AS

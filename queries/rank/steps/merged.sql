@@ -38,9 +38,9 @@ WITH spaced AS (
     GROUP BY ALL
 )
 SELECT counted.* EXCLUDE (is_forward_only, all_updates), is_closed, CASE
-    -- The capture ended inside this step's backward pass.
+    -- The capture ended before this step's update.
     WHEN trains AND is_last AND NOT is_closed AND backward > 0
-        AND matmuls < min(matmuls) FILTER (updates > 0) OVER whole THEN 'no_update'
+        AND matmuls <= min(matmuls) FILTER (updates > 0) OVER whole THEN 'no_update'
     WHEN NOT (trains AND is_forward_only) THEN NULL
     -- The job or its capture may have ended before this step's backward pass.
     WHEN is_last AND count_if(is_forward_only) OVER whole = 1

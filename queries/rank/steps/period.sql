@@ -53,7 +53,9 @@ WINDOW by_name AS (PARTITION BY gpu_id, name_id ORDER BY start_ns);
 
 -- One row for each GPU that has a kernel whose recurrence is taken for the step.
 CREATE TABLE period AS
-WITH candidate AS (
+WITH whole AS (
+    SELECT gpu_id, count(*) AS all_kernels, bool_or(updates_weights OR has_optimizer) AS has_update FROM recurrence GROUP BY ALL
+), candidate AS (
     SELECT gpu_id, name_id, count(*) AS periods, sum(kernels) AS covered,
         min(start_ns) AS first_ns, bool_or(updates_weights) AS is_update,
         CASE
@@ -62,11 +64,13 @@ WITH candidate AS (
             WHEN avg(has_loss::INTEGER) >= 0.9 THEN 2
             WHEN avg(has_input::INTEGER) >= 0.9 AND median(matmuls) >= 16 THEN 3  -- more than a layer's
         END AS weakness
-    FROM recurrence
+    FROM recurrence JOIN whole USING (gpu_id)
     WHERE end_ns IS NOT NULL
-    GROUP BY gpu_id, name_id
+    GROUP BY gpu_id, name_id, all_kernels, has_update
     HAVING periods >= 2 AND weakness IS NOT NULL AND avg((matmuls > 0)::INTEGER) >= 0.9
         AND quantile_cont(kernels, 0.85) <= 1.25 * quantile_cont(kernels, 0.15)
+        -- What fills only a small part of one update's work is layers, not even microbatches.
+        AND NOT (has_update AND NOT bool_or(has_optimizer) AND 2 * covered < all_kernels)
     -- An average of the weights, taken every few updates, looks like an optimizer too.
     QUALIFY NOT is_update OR periods >= 0.75 * max(periods) FILTER (is_update) OVER (PARTITION BY gpu_id)
 ), strongest AS (
