@@ -38,6 +38,8 @@ def warnings_of(paths, **settings):
         ({"precision": "fp32", "flops_per_step": "10T"}, "slow_reference", "pass 100 points"),
         ({"flops_per_step": "100T", "forward_only": True}, "forward_only_ignored", "not one from"),
         ({**TINY_MODEL, "forward_only": True}, "forward_only_disagrees", "holds a backward pass"),
+        ({"flops_per_step": "100T", "recompute": "full"}, "recompute_ignored", "add --model"),
+        ({"peak_tflops": 650}, "gpu_assumed", "66% of the H100 SXM's"),
         ({"phase_pattern": "no such range"}, "no_phases", "--phase-pattern"),
         ({"run_length": "100k", "logged_step_ms": 360}, "priced_as_traced", "the logged 360"),
     ],

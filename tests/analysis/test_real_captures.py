@@ -239,12 +239,21 @@ def test_checkpointing_is_found_without_shapes(tmp_path, is_counted):
         assert found.points("matmul.recompute") == pytest.approx(by_shapes, rel=0.1)
 
 
-def test_a_second_step_that_the_capture_cuts_in_backward_is_left_out(tmp_path):
+def test_diff_names_checkpointing_without_shapes(tmp_path):
+    names = ("baseline", "checkpointing")
+    sides = [traceutil.attribute(poorer(name, tmp_path, without_shapes)) for name in names]
+    assert traceutil.diff(*sides).causes.title[0] == "GEMMs (recomputation)"
+
+
+@pytest.mark.parametrize(("last", "pick"), [("MmBackward0", median), ("Optimizer.step#", max)])
+def test_a_second_step_that_is_cut_before_its_update_is_left_out(tmp_path, last, pick):
     def cut(events):
         steps = [e for e in events if e.get("cat") == "user_annotation" and "Step#" in e["name"]]
         second = sorted(steps, key=lambda event: event["ts"])[1]
-        nodes = [e["ts"] for e in events if e.get("name") == "MmBackward0"]
-        end = median(ts for ts in nodes if 0 <= ts - second["ts"] < second["dur"])
+        nodes = [
+            e["ts"] - 1 for e in events if e["name"].startswith(last) and "gpu" not in e["cat"]
+        ]
+        end = pick(ts for ts in nodes if 0 <= ts - second["ts"] < second["dur"])
         second["dur"] = end - second["ts"]
         late = {
             e["args"]["correlation"]

@@ -71,3 +71,17 @@ def test_a_function_called_by_a_gradient_is_not_recomputation_but_a_checkpointed
         op("aten::mm", A, B, at=(42, 48)),
     )
     assert [row.recomputed for row in rows] == [False, True, False]
+
+
+def test_a_function_that_also_computes_both_gradients_is_not_recomputation():
+    rows = counted(
+        op("Product", at=(0, 10), sequence=1),
+        op("aten::mm", A, B, at=(2, 8)),
+        op("LayerBackward", at=(20, 60), sequence=0),
+        op("Product", at=(21, 30), sequence=2),
+        op("aten::mm", A, B, at=(22, 28)),
+        op("Product", at=(31, 40), sequence=3),
+        op("aten::mm", A, B, at=(32, 38)),
+        op("aten::sum", A, at=(45, 50)),
+    )
+    assert [row.recomputed for row in rows] == [False] * 3

@@ -56,14 +56,14 @@ WITH tracked AS (
 ),
 
 -- An autograd function is numbered even when untracked, so it must also be seen in a forward pass,
--- or be followed by a backward pass of its own.
+-- or be followed by a backward pass of its own. One that runs twice as often in backward computes gradients.
 repeated AS (
     SELECT *
     FROM tracked
     WHERE in_backward AND (before_inner_node OR name_id IN (
         SELECT name_id FROM label WHERE starts_with(text, 'aten::')
         UNION
-        SELECT name_id FROM tracked WHERE NOT in_backward
+        SELECT name_id FROM tracked GROUP BY name_id HAVING count_if(in_backward) < 2 * count_if(NOT in_backward)
     ))
 ),
 

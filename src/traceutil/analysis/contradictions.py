@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from traceutil.analysis.gpus import JobGpus, stated_size
+from traceutil.flops.model.dimensions import has_dimensions
 from traceutil.replay.unprofiled import USUAL_ERROR
 from traceutil.results.document import Document, Notice
 from traceutil.results.wording import figure
@@ -24,6 +25,10 @@ def contradictions(document: Document, settings: Settings, job: JobGpus) -> Iter
             "The model's count includes a backward pass, and the trace shows neither one nor an "
             "update. If the run does not train, MFU is 3 times too high: give --forward-only.",
         )
+    has_model = settings.model or settings.params or has_dimensions(settings)
+    if settings.recompute in ("selective", "full") and settings.flops_per_step and not has_model:
+        message = "--recompute needs a model to count by: add --model to --flops-per-step."
+        yield Notice("recompute_ignored", message)
     if settings.phase_pattern and [part.key for part in document.by_phase] == ["other"]:
         yield Notice("no_phases", "No range that --phase-pattern matches launches any work.")
     logged_ms, traced_ms = settings.logged_step_ms, document.period_ms

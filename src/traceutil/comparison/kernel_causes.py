@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from traceutil.comparison.kernels import calls, family, grouped, owned_ms
 from traceutil.findings.matmuls import SLOW_PRECISIONS
-from traceutil.findings.recompute import repeated_points
+from traceutil.findings.recompute import repeating_points
 from traceutil.kernels.names import INDUCTOR_KERNEL
 from traceutil.results.difference import Cause
 from traceutil.results.document import ON_SCORES, Document, Kernel
@@ -155,7 +155,7 @@ def _what_happened(old: list[Kernel], new: list[Kernel], before: Document, after
         return _Why(f"{shares}, and {counts}", label)
     gone, added = _only_in(old, new), _only_in(new, old)
     delta = owned_ms(new) - owned_ms(old)
-    if delta and before.flops.shape_coverage and after.flops.shape_coverage:
+    if delta and _shows_recomputation(before) and _shows_recomputation(after):
         was_ms, now_ms = _repeated_ms(old, before), _repeated_ms(new, after)
         if (now_ms - was_ms) / delta >= 0.5:
             repeats = f"forward work that is run again took {figure(was_ms)} ms"
@@ -243,9 +243,16 @@ def _moved_precision(old: list[Kernel], new: list[Kernel]) -> _Why | None:
     return None
 
 
+def _shows_recomputation(document: Document) -> bool:
+    """Operators mark it, but in a compiled backward pass only shapes tell."""
+    operators = {kernel.operator for kernel in document.kernels if kernel.is_matmul} - {None}
+    is_compiled = any(INDUCTOR_KERNEL.match(kernel.short_name) for kernel in document.kernels)
+    return bool(document.flops.shape_coverage or (operators and not is_compiled))
+
+
 def _repeated_ms(kernels: list[Kernel], document: Document) -> float:
-    repeating = (kernel for kernel in kernels if "matmul.recompute" in kernel.rows)
-    return sum(map(repeated_points, repeating)) / 100 * document.period_ms
+    matmuls = (kernel for kernel in kernels if kernel.is_matmul)
+    return sum(map(repeating_points, matmuls)) / 100 * document.period_ms
 
 
 def _commonest_precision(kernels: list[Kernel]) -> str | None:

@@ -15,29 +15,29 @@ from traceutil.results.wording import kernel_title
 _NEARLY_ALL = 0.95
 
 
-def repeated_points(kernel: Kernel) -> float:
+def _by_flops(kernel: Kernel) -> float:
     """Repeated work takes as long as it did the first time, not as long as at the peak."""
     executed = points_in([kernel], *EXECUTED)
     return kernel.points * kernel.rows["matmul.recompute"] / executed if executed > 0 else 0
 
 
-def _repeating(kernel: Kernel) -> float:
+def repeating_points(kernel: Kernel) -> float:
     """A compiled backward pass marks none of it, so there only FLOPs tell."""
     # Fused attention always recomputes its scores, and no setting changes that.
     is_counted = kernel.kind != "attention" and kernel.rows.get("matmul.recompute")
     marked = kernel.points * (kernel.repeated_percent or 0) / 100
-    return max(marked, repeated_points(kernel) if is_counted else 0)
+    return max(marked, _by_flops(kernel) if is_counted else 0)
 
 
 def _repeating_places(kernel: Kernel) -> list[Place]:
-    share = _repeating(kernel) / kernel.points
+    share = repeating_points(kernel) / kernel.points
     return [replace(place, points=place.points * share) for place in kernel.places]
 
 
 def _most_repeated(matmuls: list[Kernel]) -> str:
     totals: defaultdict[str, float] = defaultdict(float)
     for kernel in matmuls:
-        totals[kernel_title(kernel)] += _repeating(kernel)
+        totals[kernel_title(kernel)] += repeating_points(kernel)
     return max(totals, key=totals.__getitem__)
 
 
@@ -48,10 +48,10 @@ def _selection(matmuls: list[Kernel]) -> str:
 
 
 def proposals(document: Document) -> Iterator[Proposal]:
-    kernels = list(filter(_repeating, document.kernels))
+    kernels = list(filter(repeating_points, document.kernels))
     if not (matmuls := [kernel for kernel in kernels if kernel.is_matmul]):
         return
-    points, in_matmuls = sum(map(_repeating, kernels)), sum(map(_repeating, matmuls))
+    points, in_matmuls = sum(map(repeating_points, kernels)), sum(map(repeating_points, matmuls))
     others = f" The kernels between them take {duration(points - in_matmuls, document)} more."
     finding = Finding(
         id="matmul.recompute",
@@ -64,4 +64,4 @@ def proposals(document: Document) -> Iterator[Proposal]:
         assumption="with no checkpointing",
     )
     finding = located(finding, list(map(_repeating_places, kernels)), points)
-    yield shortening(finding, kernels, _repeating)
+    yield shortening(finding, kernels, repeating_points)
