@@ -84,7 +84,7 @@ def samples(folder, con):
         "table": "stored.label",
         "series": series,
         "shown": "",
-        **dict.fromkeys(["first", "last", "position", "most_inputs"], 0),
+        **dict.fromkeys(["first", "first_id", "last", "position", "most_inputs"], 0),
     }
 
 

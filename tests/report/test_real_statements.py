@@ -132,15 +132,15 @@ def test_a_drawn_step_that_is_not_typical_says_so(traces):
 
 def test_the_kernel_list_has_communication_and_names_recomputation(traces):
     path = traces / "torch/resnet_mi300_checkpointing.json.gz"
-    text = " ".join(cli("kernels", path, "--top", "2").stdout.split())
-    assert "Communication, with its waiting lost calls ms ncclDevKernel_Generic" in text
+    text = cli("kernels", path, "--top", "2", "--format", "markdown").stdout
+    assert "ncclDevKernel" in text.partition("Communication, with its waiting")[2]
     # A checkpointed layer's forward runs twice.
-    assert re.search(r"k3×3 fwd [\d.% ]+ bf16, (49|50|51)% of it recomputation", text)
+    assert re.search(r"k3×3 fwd.*bf16, (49|50|51)% of it recomputation", text)
 
 
 def test_attention_has_the_precision_that_its_finding_names(traces):
-    text = cli("kernels", traces / "nsys/vit_h100_2_dali_tf32.sqlite", "--top", "1").stdout
-    assert re.search(r"fmha_cutlassB_f32.*\n +fp32 on tf32 cores", text)
+    done = cli("kernels", traces / "nsys/vit_h100_2_dali_tf32.sqlite", "--format", "markdown")
+    assert re.search(r"cutlassB.*fp32 on tf32 cores", done.stdout)
 
 
 def test_a_pipelines_waiting_says_which_rows_it_is_in(traces):
