@@ -119,14 +119,15 @@ def test_an_update_that_the_loss_scaler_skipped_merges_no_steps(analyse, microba
     )
 
 
-def test_too_few_markers_for_a_whole_step_are_kept_with_a_warning(analyse):
+@pytest.mark.parametrize("markers", [4, 5])
+def test_too_few_markers_for_a_whole_step_are_kept_with_a_warning(analyse, markers):
     loop = Loop()
-    for number in range(5):
+    for number in range(markers):
         loop.train(updates=number == 1)
     loop.mark()
     result = analyse(loop.timeline)
-    assert len(result.by("step")) == 5
-    assert "Only 1 of 5 markers" in messages(result.to_dict(), "few_updates")[0]
+    assert len(result.by("step")) == markers
+    assert f"Only 1 of {markers} markers" in messages(result.to_dict(), "few_updates")[0]
 
 
 def test_two_updates_in_a_marker_are_one_step_unless_the_user_says_otherwise(analyse):

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 import traceutil
+from fixtures import names
 from fixtures.timeline import Timeline
 from fixtures.training import training_run
 from tests.analysis.helpers import FP8_GEMM, GEMM, MS, codes, one_gpu, prompt
@@ -162,3 +163,34 @@ def test_launches_that_unrecorded_work_holds_up_are_not_the_hosts_work(traces, t
     one = one_step_of(whole, tmp_path / "one.json", is_marked=True)
     fuller, poorer = (traceutil.whatif(each, "matmul=2").step_ms for each in (whole, one))
     assert poorer == pytest.approx(fuller, rel=0.05)
+
+
+def test_a_copy_that_did_not_wait_ends_no_backlog(analyse):
+    timeline, process = one_gpu()
+    process.range("ProfilerStep#0", MS, 11 * MS)
+    process.kernel(GEMM, 101 * MS, 151 * MS, launch=(3 * MS, 4 * MS))
+    process.copy("h2d", 60 * MS, 61 * MS, launch=(60 * MS - 5000, 60 * MS), stream=9, thread=9)
+    assert "unrecorded_backlog" not in codes(analyse(timeline))
+
+
+def test_loading_code_during_a_backlog_is_no_wait_for_the_queue(analyse):
+    timeline, process = one_gpu()
+    process.range("ProfilerStep#0", MS, 120 * MS)
+    process.kernel(GEMM, 14 * MS, 24 * MS, launch=(2 * MS, 2 * MS + 5000))
+    for start in range(2 * MS + 10_000, 2 * MS + 200_000, 20_000):
+        process.call("cuModuleLoadData", start, start + 10_000)
+    process.call("cuModuleLoadData", 3 * MS, 100 * MS)
+    prompt(process, GEMM, 101 * MS, 120 * MS)
+    result = analyse(timeline)
+    assert "unrecorded_backlog" in codes(result)
+    assert result.gpus.host_queue_full_ms[0] == 0
+
+
+def test_microbatches_after_a_set_up_of_many_kernels_still_recur(analyse):
+    timeline, process = one_gpu()
+    microbatch = [(GEMM, 1000)] * 20 + [("nll_loss_forward_kernel", 100)] + [(GEMM, 1000)] * 40
+    start = MS
+    for name, us in [(names.FILL, 20)] * 900 + microbatch * 4 + [(names.ADAM, 3000)]:
+        prompt(process, name, start, start + us * 1000)
+        start += us * 1000
+    assert analyse(timeline).step_ms == pytest.approx(60.1)

@@ -85,3 +85,17 @@ def test_a_function_that_also_computes_both_gradients_is_not_recomputation():
         op("aten::sum", A, at=(45, 50)),
     )
     assert [row.recomputed for row in rows] == [False] * 3
+
+
+def test_a_checkpointed_function_counts_though_the_capture_opens_in_backward():
+    def backward(at):
+        return (
+            op("LayerBackward", at=(at, at + 30), sequence=0),
+            op("Product", at=(at + 1, at + 10), sequence=at + 1),
+            op("aten::mm", A, B, at=(at + 2, at + 8)),
+            op("aten::mm", A, B, at=(at + 15, at + 20)),
+        )
+
+    forward = op("Product", at=(40, 50), sequence=40), op("aten::mm", A, B, at=(42, 48))
+    rows = counted(*backward(0), *forward, *backward(60))
+    assert [row.recomputed for row in rows] == [True, False, False, True, False]

@@ -63,7 +63,11 @@ repeated AS (
     WHERE in_backward AND (before_inner_node OR name_id IN (
         SELECT name_id FROM label WHERE starts_with(text, 'aten::')
         UNION
-        SELECT name_id FROM tracked GROUP BY name_id HAVING count_if(in_backward) < 2 * count_if(NOT in_backward)
+        SELECT name_id
+        -- A capture may open in a backward pass.
+        FROM (FROM tracked QUALIFY start_ns >= min(start_ns) FILTER (NOT in_backward) OVER (PARTITION BY process_id, name_id))
+        GROUP BY name_id
+        HAVING count_if(in_backward) < 2 * count_if(NOT in_backward)
     ))
 ),
 

@@ -25,13 +25,15 @@ WITH late AS MATERIALIZED (
 ), meanwhile AS (
     -- The batch's copy, which comes before that kernel, may have waited just as long.
     SELECT process_id, launched_ns, started_ns,
-        min(start_ns) FILTER (end_ns >= middle(launched_ns, started_ns)) AS cleared_ns,
+        min((start_ns, launch_ns)) FILTER (end_ns >= middle(launched_ns, started_ns)) AS first_work, first_work[1] AS cleared_ns,
         greatest(launched_ns, max(end_ns) FILTER (end_ns < middle(launched_ns, started_ns))) AS silent_from_ns
     FROM work JOIN late USING (process_id)
     WHERE start_ns <= started_ns
     GROUP BY process_id, launched_ns, started_ns
 )
-SELECT process_id, launched_ns, cleared_ns FROM meanwhile WHERE cleared_ns - silent_from_ns >= (started_ns - launched_ns) // 2;
+SELECT process_id, launched_ns, cleared_ns
+FROM meanwhile
+WHERE first_work[2] <= launched_ns AND cleared_ns - silent_from_ns >= (started_ns - launched_ns) // 2;
 
 -- One row for each step of each GPU.
 CREATE TABLE marked_step AS

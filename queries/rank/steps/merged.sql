@@ -38,8 +38,8 @@ WITH spaced AS (
     GROUP BY ALL
 )
 SELECT counted.* EXCLUDE (is_forward_only, all_updates), is_closed, CASE
-    -- The capture ended before this step's update.
-    WHEN trains AND is_last AND NOT is_closed AND backward > 0
+    -- Every other marker has its update, and the capture ended before this one's.
+    WHEN trains AND is_last AND NOT is_closed AND backward > 0 AND count_if(updates = 0 AND NOT is_warmup) OVER whole = 1
         AND matmuls <= min(matmuls) FILTER (updates > 0) OVER whole THEN 'no_update'
     WHEN NOT (trains AND is_forward_only) THEN NULL
     -- The job or its capture may have ended before this step's backward pass.

@@ -54,7 +54,10 @@ WINDOW by_name AS (PARTITION BY gpu_id, name_id ORDER BY start_ns);
 -- One row for each GPU that has a kernel whose recurrence is taken for the step.
 CREATE TABLE period AS
 WITH whole AS (
-    SELECT gpu_id, count(*) AS all_kernels, bool_or(updates_weights OR has_optimizer) AS has_update FROM recurrence GROUP BY ALL
+    SELECT gpu_id, count(*) AS all_kernels, max(start_ns) - min(start_ns) AS all_ns,
+        bool_or(updates_weights OR has_optimizer) AS has_update
+    FROM recurrence
+    GROUP BY ALL
 ), candidate AS (
     SELECT gpu_id, name_id, count(*) AS periods, sum(kernels) AS covered,
         min(start_ns) AS first_ns, bool_or(updates_weights) AS is_update,
@@ -66,11 +69,11 @@ WITH whole AS (
         END AS weakness
     FROM recurrence JOIN whole USING (gpu_id)
     WHERE end_ns IS NOT NULL
-    GROUP BY gpu_id, name_id, all_kernels, has_update
+    GROUP BY gpu_id, name_id, all_kernels, all_ns, has_update
     HAVING periods >= 2 AND weakness IS NOT NULL AND avg((matmuls > 0)::INTEGER) >= 0.9
         AND quantile_cont(kernels, 0.85) <= 1.25 * quantile_cont(kernels, 0.15)
         -- What fills only a small part of one update's work is layers, not even microbatches.
-        AND NOT (has_update AND NOT bool_or(has_optimizer) AND 2 * covered < all_kernels)
+        AND NOT (has_update AND NOT bool_or(has_optimizer) AND 2 * covered < all_kernels AND 2 * sum(end_ns - start_ns) < all_ns)
     -- An average of the weights, taken every few updates, looks like an optimizer too.
     QUALIFY NOT is_update OR periods >= 0.75 * max(periods) FILTER (is_update) OVER (PARTITION BY gpu_id)
 ), strongest AS (

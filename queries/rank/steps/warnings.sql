@@ -91,7 +91,7 @@ FROM extent_window WHERE steps IS NOT NULL AND (cleared_ns - start_ns) / (end_ns
 
 UNION ALL
 SELECT gpu_id, 'unrecorded_backlog', format(
-    'The first recorded kernel starts {:,.1f} ms after its launch, probably behind work from before the capture. '
+    'The first recorded work starts {:,.1f} ms after its launch, probably behind work from before the capture. '
     || 'The window starts with it.', (cleared_ns - launched_ns) / 1e6
 )
 FROM unrecorded_backlog JOIN used_gpu USING (process_id) JOIN step_choice USING (gpu_id)
