@@ -280,7 +280,7 @@ def _turnover(gone: list[Kernel], added: list[Kernel]) -> str:
 def _pace_of_the_rest(old: list[Kernel], new: list[Kernel]) -> str:
     """A clause, if the kernels that stayed have changed much as the whole has."""
     first, second = (grouped(side, lambda kernel: kernel.short_name) for side in (old, new))
-    kept = {name: min(calls(first[name]), calls(second[name])) for name in [*first]}
+    kept = {name: min(calls(first[name]), calls(second[name])) for name in first}
     was_ms, now_ms = (
         sum(
             owned_ms(side[name]) / calls(side[name]) * count
