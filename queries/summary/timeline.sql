@@ -1,7 +1,7 @@
 -- One typical step of each GPU and of its host, sampled at even instants so that its size is fixed.
 -- Makes: timeline
--- Needs: rank/host/blocking, rank/idle/causes, rank/idle/spans, rank/phases, rank/slices
--- Needs: rank/threads, store/schema, summary/steps, lib/gaps, lib/owners, lib/samples
+-- Needs: rank/host/blocking, rank/host/roles, rank/idle/causes, rank/idle/spans, rank/phases
+-- Needs: rank/slices, rank/threads, store/schema, summary/steps, lib/gaps, lib/owners, lib/samples
 -- Parameters: $samples
 
 -- One row a GPU: its middle step, which is the same on every rank as far as possible.
@@ -20,7 +20,7 @@ WITH state AS (
     -- As when another thread's copy holds the driver's lock. Launching a graph is work, however long.
     SELECT process_id, start_ns, end_ns, 'l'
     FROM (FROM host_call WHERE end_ns - start_ns >= long_gap_ns()) SEMI JOIN model_thread USING (process_id, thread)
-    ANTI JOIN (FROM label WHERE contains(text, 'GraphLaunch')) USING (name_id)
+    ANTI JOIN (FROM call_role WHERE role = 'graph') USING (name_id)
     UNION ALL
     -- A loader with no range of its own shows only in the gap that it leaves.
     SELECT process_id, start_ns, end_ns, 'd' FROM idle_span JOIN typical_step USING (gpu_id, step)

@@ -1,7 +1,7 @@
 """Helpers that several kinds of finding share."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 
 from traceutil.results.document import Document, Kernel, is_under
@@ -28,9 +28,13 @@ def duration(points: float, document: Document) -> str:
 
 def largest(kernels: Iterable[Kernel], *prefixes: str) -> str:
     """Names the kernel with most points in these rows."""
+    return largest_by(kernels, lambda kernel: points_in([kernel], *prefixes))
+
+
+def largest_by(kernels: Iterable[Kernel], points: Callable[[Kernel], float]) -> str:
     totals: defaultdict[str, float] = defaultdict(float)
     for kernel in kernels:
-        totals[kernel_title(kernel)] += points_in([kernel], *prefixes)
+        totals[kernel_title(kernel)] += points(kernel)
     return max(totals, key=totals.__getitem__)
 
 

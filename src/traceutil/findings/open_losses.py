@@ -60,8 +60,6 @@ def open_losses(
     """The largest unknown comes first."""
     covered = {row for finding in findings for row in finding.rows}
     futile = {row for each in tried if each.points >= _LARGE_POINTS / 2 for row in each.rows}
-    ends_waiting = any(each.id in (*EVENING_OUT, *STALLS) for each in findings)
-    is_unprofiled = bool(document.logged and document.logged.idle_ms)
     narrow = list(filter(has_few_channels, document.kernels))
     losses = []
     for row in document.ledger:
@@ -71,13 +69,8 @@ def open_losses(
             losses += _beyond_overlap(row, document)
             continue
         key = max((key for key in _REASONS if is_under(row.id, key)), key=len)
-        if row.id == "comm.unsplit" and row.id in futile and ends_waiting:
-            losses.append(OpenLoss(row.id, row.points, False, _GOES_WITH_THE_WAITING))
-        elif row.id in futile:
-            is_profilers = is_unprofiled and (row.id == "comm.wait" or is_under(row.id, "idle"))
-            losses.append(
-                OpenLoss(row.id, row.points, False, _PROFILERS if is_profilers else _NO_GAIN)
-            )
+        if row.id in futile:
+            losses.append(OpenLoss(row.id, row.points, False, _why_futile(row, findings, document)))
         elif key == "matmul" and points_in(narrow, row.id) > row.points / 2:
             losses.append(OpenLoss(row.id, row.points, False, _FEW_CHANNELS))
         elif key == "matmul" and excess_behind_precision(document.kernels, row.id) > row.points / 2:
@@ -87,6 +80,14 @@ def open_losses(
         else:
             losses.append(OpenLoss(row.id, row.points, key in _UNKNOWN, _reason(key, document)))
     return sorted(losses, key=lambda loss: (not loss.is_unknown, -loss.points))
+
+
+def _why_futile(row: LedgerRow, findings: Sequence[Finding], document: Document) -> str:
+    if row.id == "comm.unsplit" and any(each.id in (*EVENING_OUT, *STALLS) for each in findings):
+        return _GOES_WITH_THE_WAITING
+    is_unprofiled = document.logged and document.logged.idle_ms
+    is_waiting = row.id == "comm.wait" or is_under(row.id, "idle")
+    return _PROFILERS if is_unprofiled and is_waiting else _NO_GAIN
 
 
 def _lag_in(row: LedgerRow, document: Document) -> float:

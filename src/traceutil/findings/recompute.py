@@ -1,16 +1,14 @@
 """The finding for forward work that runs again during backward."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from traceutil.findings.evidence import duration, points_in
+from traceutil.findings.evidence import duration, largest_by, points_in
 from traceutil.findings.matmuls import EXECUTED
 from traceutil.findings.places import located
 from traceutil.findings.proposal import Proposal, shortening
 from traceutil.results.document import Document, Finding, Kernel, Place
-from traceutil.results.wording import kernel_title
 
 _NEARLY_ALL = 0.95
 
@@ -34,13 +32,6 @@ def _repeating_places(kernel: Kernel) -> list[Place]:
     return [replace(place, points=place.points * share) for place in kernel.places]
 
 
-def _most_repeated(matmuls: list[Kernel]) -> str:
-    totals: defaultdict[str, float] = defaultdict(float)
-    for kernel in matmuls:
-        totals[kernel_title(kernel)] += repeating_points(kernel)
-    return max(totals, key=totals.__getitem__)
-
-
 def _selection(matmuls: list[Kernel]) -> str:
     if all(kernel.kind == "attention" for kernel in matmuls):
         return "save attention's output as you do the GEMMs'"
@@ -59,7 +50,9 @@ def proposals(document: Document) -> Iterator[Proposal]:
         rows=["matmul.recompute"] * bool(document.points("matmul.recompute")),
         points=points,
         evidence=f"Repeated matmuls take {duration(in_matmuls, document)}, "
-        f"led by {_most_repeated(matmuls)}." + others * (in_matmuls < _NEARLY_ALL * points),
+        f"led by {largest_by(matmuls, repeating_points)}."
+        + others
+        * (in_matmuls < _NEARLY_ALL * points),
         fix=f"If memory allows, checkpoint fewer layers, or {_selection(matmuls)}.",
         assumption="with no checkpointing",
     )
