@@ -73,6 +73,14 @@ def test_no_peak_is_guessed():
     assert "--peak-tflops" in result.stderr
 
 
+def test_a_convention_that_passes_the_peak_says_why():
+    # A window of 4,096 keys leaves a few percent of the scores that palm counts.
+    long = "--model mistral-7b-v0.1 --seq-len 128k --tokens-per-second 7000 --gpus 1 --gpu H100"
+    notes = json.loads(run(f"{long} --peak-tflops 989 --format json").stdout)["notes"]
+    assert any("passes 100% under palm and megatron" in note for note in notes)
+    assert not json.loads(run(f"{RUN} --format json").stdout)["notes"]
+
+
 def test_an_fp8_run_may_pass_the_bf16_peak():
     nemo = "--model llama3.1-405b --seq-len 8k --tokens-per-second 268288 --gpus 256 --gpu GB300"
     result = run(f"{nemo} --format json")

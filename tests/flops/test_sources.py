@@ -163,6 +163,9 @@ def test_gpt2s_mlp_follows_its_width():
     [
         ("llama3-8b", {"hidden": 8192, "heads": 64}, "--ffn 14336, --kv-heads 8."),
         ("mixtral-8x7b", {"ffn": 3584}, "--ffn changes nothing"),
+        ("deepseek-v3", {"kv_heads": 8}, "--kv-heads changes nothing"),
+        ("llama3-8b", {"dense_layers": 4}, "--dense-layers changes nothing"),
+        ("vit-b16", {"vocab": 1000}, "--vocab adds no head"),
         ("vit-b16", {"output_dim": 1000}, "counts on every token"),
         ("mixtral-8x7b", {"params": "46.7B", "convention": "6n"}, "3.6 times the 12.9B"),
     ],
@@ -185,6 +188,34 @@ def test_the_outer_class_decides_the_head(config, outer, inner, has_head):
     text = {**LLAMA_3_8B, "architectures": [inner]}
     flops = count(config({"model_type": "llava", "architectures": [outer], "text_config": text}))
     assert flops.per_token == LLAMA_3_8B_AT_8K - 6 * 4096 * 128256 * (not has_head)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "task"),
+    [
+        ("paligemma", "PaliGemmaModel"),
+        ("llava_next", "LlavaNextModel"),
+        ("kimi_k25", "Kimi_K25Model"),
+    ],
+)
+def test_any_bare_wrapper_has_no_head(config, model_type, task):
+    values = {"model_type": model_type, "architectures": [task], "text_config": LLAMA_3_8B}
+    assert count(config(values)).per_token == LLAMA_3_8B_AT_8K - 6 * 4096 * 128256
+
+
+def test_a_head_given_to_a_bare_model_stays_tied(config):
+    tied = {**LLAMA_3_8B, "tie_word_embeddings": True}
+    whole = count(config(tied), convention="6n")
+    bare = config({**tied, "architectures": ["LlamaModel"]})
+    given = count(bare, convention="6n", output_dim=128256)
+    assert given.per_token == whole.per_token
+    assert "has no head" not in " ".join(given.notes)
+
+
+def test_an_encoder_decoder_around_a_known_text_model_is_refused(config):
+    values = {"model_type": "grounding-dino", "is_encoder_decoder": True, "text_config": LLAMA_3_8B}
+    with pytest.raises(InputError, match="is_encoder_decoder"):
+        count(config(values))
 
 
 def test_a_decoder_that_is_made_bidirectional_scores_every_pair(config):
@@ -287,6 +318,14 @@ def test_the_vocabulary_can_come_after_the_listing(log):
     assert count(log(vocab_size=None), vocab=128256).per_token == LLAMA_3_8B_AT_8K
 
 
+def test_a_later_run_in_the_log_lends_nothing_and_is_named(log):
+    padding = " > padded vocab (size: 32000) with 0 dummy tokens (new size: 32000)"
+    flops = count(log(after=log(after=padding, world_size=32).read_text()))
+    assert flops.per_token == LLAMA_3_8B_AT_8K
+    assert "a later one has world_size 32 in place of 16." in " ".join(flops.notes)
+    assert "later" not in " ".join(count(log(after=log().read_text())).notes)
+
+
 def test_query_groups_apply_only_when_switched_on(log):
     flops = count(log(group_query_attention=False))
     assert flops.per_token == LLAMA_3_8B_AT_8K + 6 * 32 * 2 * 4096 * 128 * (32 - 8)
@@ -366,6 +405,7 @@ def test_partial_recomputation_is_not_taken_for_full(log):
         ({"hybrid_attention_ratio": 0.08}, "hybrid_attention_ratio"),
         ({"spec": ["megatron.core.models.mamba.mamba_layer_specs"]}, "sets spec"),
         ({"decoder_seq_length": 2048, "seq_length": 576}, "decoder_seq_length"),
+        ({"num_experts": [8]}, "num_experts as a list"),
         ({"num_layers": None}, "lacks num_layers"),
         ({"vocab_size": None}, "--vocab"),
         ({"num_experts": 8, "moe_layer_freq": [0, 1]}, "lists 2 layers"),

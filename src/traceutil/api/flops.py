@@ -2,7 +2,7 @@
 
 from traceutil.errors import InputError
 from traceutil.flops.model.count import model_flops_by_convention, with_model_defaults
-from traceutil.flops.model.utilization import check_against_peak, utilization
+from traceutil.flops.model.utilization import beyond_the_peak, check_against_peak, utilization
 from traceutil.report.flops import CountedModel
 from traceutil.settings.declared import Settings
 
@@ -22,4 +22,5 @@ def count_flops(
     # The other conventions count work that never runs, and so may pass the peak.
     needed = next((count for count in counts if count.convention == "exact"), counts[0])
     of_peak = check_against_peak(run, needed) if run else ()
-    return CountedModel(settings, counts, run, (*of_peak, *unused))
+    beyond = beyond_the_peak(run, counts, needed) if run else ()
+    return CountedModel(settings, counts, run, (*of_peak, *beyond, *unused))

@@ -71,7 +71,8 @@ def with_dimensions(base: Architecture, settings: Settings) -> Architecture:
         windowed=_windowed_layers(base, settings, model.layers),
         dense=_dense_layers(base, settings, model.layers),
     )
-    return replace(model, notes=(*model.notes, *_override_notes(base, model, given)))
+    notes = [each for each in base.notes if "output_dim" not in given or "--output-dim" not in each]
+    return replace(model, notes=(*notes, *_override_notes(base, model, given)))
 
 
 def _override_notes(
@@ -86,14 +87,23 @@ def _override_notes(
             values = ", ".join(f"{flag(name)} {getattr(base, name)}" for name in kept)
             yield f"These do not follow --hidden or --heads, and stay as they were: {values}."
     if "ffn" in given and base.ffn != model.ffn and not model.has_dense_layer:
-        yield "--ffn changes nothing, as every MLP has experts. Their width is --expert-ffn."
+        beside = ", and that of the MLP beside them --shared-ffn" * bool(model.shared_ffn)
+        yield (
+            f"--ffn changes nothing, as every MLP has experts. Their width is --expert-ffn{beside}."
+        )
+    if "kv_heads" in given and model.kv_latent:
+        yield "--kv-heads changes nothing, as latent attention gives every head its own keys."
+    if model.dense and not model.top_k:
+        yield "--dense-layers changes nothing, as no layer has experts."
+    if "vocab" in given and base.output_dim == model.output_dim == 0:
+        yield "--vocab adds no head to this model, but --output-dim does."
     if model.class_tokens and model.output_dim:
         yield "--output-dim counts on every token. Leave it out for a classifier's head."
 
 
 def _check_stack_is_kept(base: Architecture, settings: Settings) -> None:
     changed = [
-        flag(name)
+        "--no-causal" if name == "causal" and base.causal else flag(name)
         for name in _BUILT_IN
         if getattr(settings, name) not in (None, getattr(base, name, None))
     ]

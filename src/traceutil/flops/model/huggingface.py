@@ -16,10 +16,9 @@ _HEADLESS_TASKS = (
     *("Classification", "QuestionAnswering", "MultipleChoice", "RewardModel"),
     "NextSentencePrediction",
 )
-# Around another family's text model, whose type does not give their name.
-_BARE_WRAPPERS = ("LlavaModel", "Mistral3Model", "Kimi_K25Model")
 _TASKS_WITH_HEAD = re.compile("CausalLM|ConditionalGeneration|LMHead|^$")
 _OTHER_INPUTS = {"vision_config": "images", "audio_config": "audio"}
+_OF_THE_WHOLE = ("architectures", "is_encoder_decoder")
 _ATTENTION_TYPES = ("full_attention", "sliding_attention")
 
 
@@ -27,15 +26,18 @@ def from_config(values: Mapping[str, object], name: str) -> Architecture:
     nested = values.get("text_config")
     notes = list(_beyond_the_family(values))
     is_quantised = _is_bitsandbytes(values.get("quantization_config"))
+    # A wrapper with code of its own may keep a head in a class that is named as a bare one.
+    types = [] if nested and values.get("auto_map") else [values.get("model_type")]
     if isinstance(nested, dict):
         tied = {key: values[key] for key in ["tie_word_embeddings"] if key in values}
         # The head is the whole model's, whatever class its text model had. Either may tie it.
-        outer = {key: values[key] for key in ["architectures", *tied] if values.get(key)}
+        outer = {key: values[key] for key in [*_OF_THE_WHOLE, *tied] if values.get(key)}
         values = {"model_type": f"{values.get('model_type')}_text", **tied, **nested, **outer}
+        types.append(values["model_type"])
     family = _family(values.get("model_type"), name)
     config = Config(name, values, {**family.defaults, **(family.nested_defaults if nested else {})})
 
-    config.refuse("add_cross_attention", "draft_vocab_size")
+    config.refuse("add_cross_attention", "draft_vocab_size", "is_encoder_decoder")
     if not family.sizes_by_layer:
         config.refuse("per_layer_config")
     model = _outline(config, family)
@@ -44,7 +46,12 @@ def from_config(values: Mapping[str, object], name: str) -> Architecture:
     if family.latent:
         model = _with_latent_attention(model, config)
     model = family.stack(model, config) if family.stack else _with_windows(model, config, family)
-    model = _with_patches(model, config) if family.image else _with_head(model, config, family)
+    if family.image:
+        model = _with_patches(model, config)
+    else:
+        model = _with_head(model, config, family, types)
+    if nested and family.causal and not model.causal:
+        notes.append("The scores count no mask, and are too high if only the prompt has none.")
 
     if config.defaulted:
         used = ", ".join(f"{key} = {value}" for key, value in config.defaulted.items())
@@ -56,7 +63,7 @@ def from_config(values: Mapping[str, object], name: str) -> Architecture:
 def _beyond_the_family(values: Mapping[str, object]) -> Iterator[str]:
     others = [name for key, name in _OTHER_INPUTS.items() if values.get(key) is not None]
     if others or values.get("text_config"):
-        inputs = " or ".join(others) or "images"
+        inputs = " or ".join(others) or "images, audio or the like"
         yield f"Only the language model is counted: with {inputs}, this is a lower bound."
     if values.get("auto_map"):
         yield (
@@ -175,16 +182,18 @@ def _with_patches(model: Architecture, config: Config) -> Architecture:
     )
 
 
-def _is_bare(task: str, config: Config) -> bool:
+def _is_bare(task: str, model_type: object) -> bool:
     """As Qwen2Model. Others' own classes, such as LlavaLlamaModel, may have a head."""
-    name, own = (re.sub("[-_]", "", str(each).lower()) for each in (task, config.get("model_type")))
-    return task in _BARE_WRAPPERS or name in (f"{own}model", f"{own.removesuffix('text')}model")
+    name, own = (re.sub("[-_]", "", str(each).lower()) for each in (task, model_type))
+    return name in (f"{own}model", f"{own.removesuffix('text')}model")
 
 
-def _with_head(model: Architecture, config: Config, family: Family) -> Architecture:
+def _with_head(
+    model: Architecture, config: Config, family: Family, types: list[object]
+) -> Architecture:
     task = next(map(str, config.items("architectures")), "")
     is_bare_encoder = not family.causal and task.endswith("Model") and "LMHead" not in task
-    is_bare = is_bare_encoder or _is_bare(task, config)
+    is_bare = is_bare_encoder or any(_is_bare(task, each) for each in types)
     is_headless = is_bare or task.endswith(_HEADLESS_TASKS)
     notes = []
     if is_headless:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -32,6 +32,12 @@ _NOT_COUNTABLE = (
     "linear_attention_freq",
     "moe_latent_size",
 )
+# What a run may change when it restarts, or another run that writes to the same log.
+_OF_A_RUN = (
+    *("world_size", "global_batch_size", "seq_length", "recompute_granularity"),
+    *(f"{kind}_parallel_size" for kind in ("tensor_model", "pipeline_model", "context")),
+    *("num_layers", "hidden_size", "ffn_hidden_size", "num_experts"),
+)
 _UNEVEN_STAGES = (
     "account_for_embedding_in_pipeline_split",
     "account_for_loss_in_pipeline_split",
@@ -46,26 +52,24 @@ _UNEVEN_STAGES = (
 class MegatronLog:
     name: str
     arguments: Mapping[str, str]
+    later_runs: Sequence[Mapping[str, str]] = ()
 
     @classmethod
     def parse(cls, text: str, name: str) -> Self:
         """Reads the first listing: a log that spans restarts repeats it."""
-        listing, end, _ = text.partition(LISTING_END)
-        arguments = {
-            key: switch[0] if (switch := _SWITCH.match(value)) else value.strip()
-            for key, value in _ARGUMENT.findall(listing)
-        }
+        listing, *later = text.split(LISTING_END)
+        arguments = _listed(listing)
         if not arguments:
             raise InputError(
                 f"{name} is neither a Hugging Face config.json nor a Megatron log that lists its "
                 "arguments. Only the log of rank 0 lists them."
             )
         # In a sorted listing that is cut short, switches such as swiglu would read as off.
-        if not end and "world_size" not in arguments:
+        if not later and "world_size" not in arguments:
             raise InputError(f"{name} is cut short. Give it up to the line '{LISTING_END}'.")
-        if padded := _PADDED_VOCAB.search(text):
+        if padded := _PADDED_VOCAB.search("".join([listing, *later[:1]])):
             arguments["padded_vocab_size"] = padded[1]
-        return cls(name, arguments)
+        return cls(name, arguments, [_listed(each) for each in later[:-1]])
 
     def architecture(self) -> Architecture:
         for key in self._not_countable():
@@ -117,6 +121,9 @@ class MegatronLog:
         yield from filter(self._is_set, _NOT_COUNTABLE)
         if "mamba" in self.arguments.get("spec", ""):
             yield "spec"
+        # Megatron-DeepSpeed lists its experts, and places and routes them by keys of its own.
+        if re.fullmatch(r"\[(?!1\]).+\]", self.arguments.get("num_experts", "")):
+            yield "num_experts as a list"
         # With images, seq_length is that of the vision encoder.
         if self._optional("decoder_seq_length") not in (None, self._optional("seq_length")):
             yield "decoder_seq_length"
@@ -171,6 +178,17 @@ class MegatronLog:
             )
         if any(map(self._is_set, ("reset_attention_mask", "dataloader_inter_document_masking"))):
             notes.append("The run masks between documents, which only --doc-lengths accounts for.")
+        changes = {
+            key: f"{key} {run[key]} in place of {self.arguments.get(key)}"
+            for run in self.later_runs
+            for key in _OF_A_RUN
+            if key in run and run[key] != self.arguments.get(key)
+        }
+        if changes:
+            notes.append(
+                f"The log's first run is used, and a later one has {', '.join(changes.values())}. "
+                "For that one, give only its part of the log."
+            )
         return tuple(notes)
 
     def _padded_vocab(self) -> int:
@@ -239,3 +257,10 @@ class MegatronLog:
         if not self._is_set(key):
             raise InputError(f"{self.name} lacks {key}. Give a log with the whole argument list.")
         return parse_count(self.arguments[key], f"{key} in {self.name}")
+
+
+def _listed(listing: str) -> dict[str, str]:
+    return {
+        key: switch[0] if (switch := _SWITCH.match(value)) else value.strip()
+        for key, value in _ARGUMENT.findall(listing)
+    }

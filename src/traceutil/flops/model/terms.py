@@ -57,7 +57,7 @@ def active_parameters(model: Architecture, settings: Settings) -> float:
 
 def parameters_outside_matmuls(model: Architecture) -> int:
     """What "active parameters" holds beyond the weights in the terms. Biases are left out."""
-    shares_embedding = model.tied and model.output_dim is None
+    shares_embedding = model.tied and model.output_dim in (None, model.vocab)
     tables = model.learned_positions + (0 if shares_embedding else model.vocab)
     routers = model.experts * sum(map(model.has_experts, range(model.layers)))
     norms = 2 * model.layers + 1

@@ -61,3 +61,16 @@ def check_against_peak(run: Utilization, count: ModelFlops) -> tuple[str, ...]:
         f"{excess} Likely causes: --gpus too low for a whole job's throughput or batch, a step "
         "time in seconds, the wrong GPU or --precision, or a forward-only run."
     )
+
+
+def beyond_the_peak(
+    run: Utilization, counts: list[ModelFlops], needed: ModelFlops
+) -> tuple[str, ...]:
+    """Says why other conventions pass 100% where the work that is needed does not."""
+    above = [each.convention for each in counts if (run.percent(each.per_token) or 0) > 100]
+    if not above or needed.convention in above:
+        return ()
+    return (
+        f"MFU passes 100% under {' and '.join(above)}, which count{'s' * (len(above) == 1)} work "
+        "that this run does not do. Go by exact.",
+    )
