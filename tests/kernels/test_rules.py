@@ -340,7 +340,37 @@ _row_scaled_reduction_mm_kernel
 void fbgemm_gpu::jagged_dense_bmm_kernel<64, 8, 8, 4, 4, long, float>(int)
 # memory_bound optimizer
 void kPreconditionOptimizer32bit2State<float, 0, 4096, 8>(float*)
+# tensor_core gemm
+kernel_grouped_nt_persistent_0
+kernel_grouped_tn_wgrad_4wave_0
+void ck_tile::kentry<2, ck_tile::MoeFlatmmKernel<ck_tile::GemmSpatiallyLocalTilePartitioner<int>>>(int)
+kernel_cutlass_kernel_liger_kernelopscutedslops_fused_scaled_cross_entropy_backward_fused_sm90_FusedBackwardSM90
+# tensor_core gemm fp8
+kernel_grouped_mxfp8_nt_1
+# other_matmul gemm tail
+kernel_grouped_tn_wgrad_reduce
+# tensor_core attention
+kernel_cutlass_kernel___main__MixedInputFusedMultiHeadAttentionPrefill_object_at__TiledMMA_ThrLayout
+kernel_cutlass_kernel___main__SSDKernel_object_at__CopyAtom_ThrID10
+kernel_cutlass_kernel_GdnBwdCfguse_initial_stateFalse
+cudnn_kernel_cutlass_frost_kda_prefill_KdaPrefillCfg
+cudnn_kernel_bprop_d128_accum_kernel_TensorMapswizzleTensorMapSwizzles128b_3_dtype
+tilelang_fused_chunk_gdr_fwd_kernel_kernel
+mamba_mimo_bwd_bwd_kernel
+_lh_bwd_dkdv
+# tensor_core attention fp8
+cudnn_generated_fort_native_sdpa_sm100_flash_bprop_f8_knob_31
+# other_matmul attention tail
+kernel_cutlass_sum_OdO___main__BlackwellFusedMultiHeadAttentionBackward_object_at_
+cudnn::fusion::lean_reduction_kernel
+# memory_bound indexing
+cudnn_kernel_cutlass_frost_gdn_prefill_prologue_True_16_0
+deep_gemm::mega_moe_pre_dispatch_kernel
+# comm_exposed all_to_all
+nccl_ep_jit_ht_dispatch_kernel
 # other_compute unclassified
+cudnn_kernel__kernel_TensorMapswizzleTensorMapSwizzles128b_3_dtype
+kernel_cutlass_kernel___main__Custom_object_at__CopyAtom_ThrID10
 my_kernel
 fused_linear_kernel
 void solver::step<cutlass::gemm::GemmShape<64, 64, 8>>(softmax_params)
