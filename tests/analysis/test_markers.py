@@ -1,5 +1,6 @@
 """Markers are only a claim: a step is one update of the weights."""
 
+import json
 import random
 import re
 import shutil
@@ -11,6 +12,7 @@ from itertools import count, pairwise
 import pytest
 
 import traceutil
+from fixtures.kineto import write_kineto
 from fixtures.loops import Loop, Step
 from fixtures.names import UNSCALE
 from fixtures.transformer import optimizer_step
@@ -141,6 +143,29 @@ def test_two_updates_in_a_marker_are_one_step_unless_the_user_says_otherwise(ana
     assert "--num-steps 6" in messages(result.to_dict(), "several_updates")[0]
     told = analyse(loop.timeline, num_steps=6)
     assert (told.step_ms, codes(told)) == (pytest.approx(loop.step_ms), set())
+
+
+def gan(updates, numbers):
+    """Marks runs of so many updates."""
+    loop, first = trained(sum(updates)), 0
+    for size, number in zip(updates, numbers, strict=True):
+        steps = loop.steps[first : first + size]
+        loop.process.range(f"ProfilerStep#{number}", steps[0].start_ns, steps[-1].end_ns)
+        first += size
+    return loop
+
+
+def test_one_more_update_in_a_gans_marker_makes_no_step_of_each(analyse):
+    result = analyse(gan([3, 2, 2, 2], [12, 14, 15, 16]).timeline)
+    assert len(result.by("step")) == 4
+
+
+@pytest.mark.parametrize(("updates", "said"), [([2, 2, 2], []), ([2, 3, 2], ["Others hold 2."])])
+def test_the_recorders_steps_of_several_updates_need_no_count(updates, said, tmp_path):
+    [path] = write_kineto(gan(updates, [1, 2, 3]).timeline, tmp_path)
+    path.write_text(json.dumps({"traceutil": {"step_ms": [99]}} | json.loads(path.read_text())))
+    warnings = messages(traceutil.attribute(path).to_dict(), "several_updates")
+    assert [each.split("one step. ")[1] for each in warnings] == said
 
 
 def test_the_users_word_is_obeyed_and_questioned(analyse):

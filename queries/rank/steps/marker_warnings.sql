@@ -72,10 +72,17 @@ FROM split_step WHERE pieces > 1 GROUP BY process_id
 
 UNION ALL
 SELECT process_id, 'several_updates', format(
-    '“{}” holds {} updates of the weights, and counts as one step. If each is a step, add --num-steps {}.',
-    arg_max(text, updates), max(updates), sum(updates)
+    '“{}” holds {} updates of the weights, and counts as one step. {}.', arg_max(text, updates), max(updates),
+    if(is_recorders, 'Others hold ' || min(updates), 'If each is a step, add --num-steps ' || sum(updates))
 )
-FROM split_step WHERE problem IS NULL AND $num_steps::BIGINT IS NULL GROUP BY process_id HAVING max(updates) > 1
+FROM (
+    SELECT *, logged_step_ms IS NOT NULL AND text ^@ 'ProfilerStep#' AS is_recorders
+    FROM split_step JOIN process USING (process_id)
+)
+WHERE problem IS NULL AND $num_steps::BIGINT IS NULL
+GROUP BY process_id, is_recorders
+-- The recorder has seen which weights each update steps, so only a step that is unlike the rest is in doubt.
+HAVING max(updates) > if(is_recorders, min(updates), 1)
 
 UNION ALL
 SELECT process_id, 'few_updates', format(

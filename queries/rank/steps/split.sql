@@ -19,8 +19,9 @@ WITH resumed AS (
 ), judged AS (
     SELECT step.*,
         coalesce(advance, quantile_disc(advance, 0.5) OVER (PARTITION BY step.process_id)) AS skip,
-        -- A GAN updates twice in each of the steps that the numbers count.
-        if(updates % nullif(greatest(skip, 0), 0) = 0, greatest(updates // skip, 1), 1) AS updates_each,
+        -- A GAN updates twice in each of the steps that the numbers count, and now and then once more.
+        quantile_disc(updates // nullif(greatest(advance, 0), 0), 0.5) OVER (PARTITION BY step.process_id) AS usual_updates,
+        greatest(if(updates % nullif(greatest(skip, 0), 0) = 0, updates // skip, least(usual_updates, updates)), 1) AS updates_each,
         CASE WHEN updates > 1 AND $step_pattern::VARCHAR IS NULL AND coalesce(skip > 1, second.start_ns > own_end_ns)
             THEN updates // updates_each ELSE 1
         END AS pieces
