@@ -76,14 +76,25 @@ def test_a_time_that_is_nearer_the_traced_mean_than_the_median_is_used(tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("steps", "expected"), [(None, 20), ("0:", 20), ("-3:", 20), (":99", 20), ("-2:", None)]
+    ("steps", "expected"), [(None, 25), ("0:", 25), ("-3:", 25), (":99", 25), ("-2:", None)]
 )
 def test_an_uneven_time_is_set_aside_only_if_steps_are_left_out(steps, expected, tmp_path):
-    trace = recorded(tmp_path, "torch", {"step_ms": [10, 40, 10]}, steps_ms=[30, 30, 30])
+    trace = recorded(tmp_path, "torch", {"step_ms": [15, 45, 15]}, steps_ms=[30, 30, 30])
     result = traceutil.attribute(trace, steps=steps)
     logged = result.to_dict()["logged"]
     assert (logged and logged["step_ms"]) == expected
     assert ("logged_time_unlike" in codes(result)) == (expected is None)
+
+
+@pytest.mark.parametrize(
+    ("step_ms", "code"),
+    [([10, 10, 70, 10, 10], "logged_time_unlike"), ([6] * 5, "logged_ignored")],
+    ids=["with an evaluation", "under the kernels' 9 ms"],
+)
+def test_timed_steps_that_did_other_work_are_no_base_for_gains(step_ms, code, tmp_path):
+    result = traceutil.attribute(recorded(tmp_path, "torch", {"step_ms": step_ms}))
+    assert result.to_dict()["logged"] is None
+    assert code in codes(result)
 
 
 def test_a_stall_among_the_timed_steps_counts_and_is_flagged(store):

@@ -41,10 +41,13 @@ def _against_the_gpu(logged_ms: float, document: Document, is_given: bool) -> Ju
     least_ms = max(work_ms / _MOST_KERNEL_SLOWDOWN, at_peak / 100 * document.period_ms)
     doubt = "Is it in milliseconds, and of the same step?" if is_given else _OTHER_WORK
     fact = f"the GPU alone works {figure(work_ms)} ms a step. {doubt}"
-    if logged_ms < least_ms:
+    if logged_ms < least_ms or not is_given:
         message = f"The logged {logged_ms:g} ms is not used, as {fact}"
         return Judgement(False, Notice("logged_ignored", message))
-    message = f"The logged {logged_ms:g} ms is used, but {fact}"
+    message = (
+        f"The logged {logged_ms:g} ms is used, but {fact} Gains and their MFU take the kernels "
+        "to be that much faster too."
+    )
     return Judgement(True, Notice("logged_time_short", message))
 
 
@@ -66,10 +69,14 @@ def _unlike_the_mean(logged_ms: float, document: Document, is_given: bool) -> No
 
 def _of_other_steps(logged_ms: float, document: Document, is_narrowed: bool) -> Notice | None:
     is_uneven = any(warning.code == "uneven_timing" for warning in document.warnings)
-    if not (is_uneven and is_narrowed and document.period_ms > _SAME * logged_ms):
+    if is_uneven and is_narrowed and document.period_ms > _SAME * logged_ms:
+        why = "and --steps may pick the slow ones"
+    elif is_uneven and logged_ms > _SAME * document.period_ms:
+        why = "with a stall that the traced ones lack, such as evaluation or a checkpoint"
+    else:
         return None
     return Notice(
         "logged_time_unlike",
-        f"The {figure(logged_ms)} ms without the profiler is a mean of uneven steps, and --steps "
-        "may pick the slow ones. It is not used.",
+        f"The {figure(logged_ms)} ms without the profiler is a mean of uneven steps, {why}. "
+        "It is not used.",
     )
