@@ -28,3 +28,21 @@ def test_a_model_that_a_given_count_overrules_is_warned_of(trace, given, warns):
     model = {"params": "100M", "global_batch": 2, "seq_len": 1000}
     result = traceutil.attribute(trace, flops_per_step=given, **model).to_dict()
     assert bool(messages(result, "model_count")) == warns
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda trace: traceutil.attribute(None), "by its path, not as NoneType"),
+        (lambda trace: traceutil.attribute([[trace]]), "by its path, not as list"),
+        (lambda trace: traceutil.attribute(b"run.json"), "by its path, not as bytes"),
+        (lambda trace: traceutil.attribute(trace, config={"gpus": 1}), "settings file"),
+        (lambda trace: traceutil.attribute(trace, no_cache=True), "Use cache=False"),
+        (lambda trace: traceutil.whatif(trace, speedups={"matmul": 2}), "whatif's speedup"),
+        (lambda trace: traceutil.whatif(trace, 2), "TARGET=FACTOR"),
+        (lambda trace: traceutil.whatif(trace, "matmul=2").render("html"), "csv or markdown"),
+    ],
+)
+def test_a_wrong_argument_is_an_input_error_that_names_the_right_one(trace, call, message):
+    with pytest.raises(traceutil.InputError, match=message):
+        call(trace)

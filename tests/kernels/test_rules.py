@@ -343,7 +343,7 @@ void kPreconditionOptimizer32bit2State<float, 0, 4096, 8>(float*)
 # tensor_core gemm
 kernel_grouped_nt_persistent_0
 kernel_grouped_tn_wgrad_4wave_0
-void ck_tile::kentry<2, ck_tile::MoeFlatmmKernel<ck_tile::GemmSpatiallyLocalTilePartitioner<int>>>(int)
+void ck_tile::kentry<2, ck_tile::MoeFlatmmKernel<ck_tile::GemmTile1DPartitioner<int>>>(int)
 kernel_cutlass_kernel_liger_kernelopscutedslops_fused_scaled_cross_entropy_backward_fused_sm90_FusedBackwardSM90
 # tensor_core gemm fp8
 kernel_grouped_mxfp8_nt_1

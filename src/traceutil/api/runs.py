@@ -1,8 +1,9 @@
 """Attributing and comparing runs, and predicting them."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from io import IOBase
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from traceutil.results.prediction import Answer
 from traceutil.run import pipeline
 from traceutil.run.sides import DiffSide, compare_sources
 from traceutil.settings.request import Request
+from traceutil.system.paths import as_path
 
 File = str | os.PathLike[str]
 Traces = File | Sequence[File]
@@ -77,7 +79,8 @@ def predict(
     if isinstance(speedups, Mapping):
         parsed = [targets.speedup(str(target), factor) for target, factor in speedups.items()]
     else:
-        texts = [speedups] if isinstance(speedups, str) else speedups
+        is_one = isinstance(speedups, str) or not isinstance(speedups, Iterable)
+        texts = [] if speedups is None else [speedups] if is_one else speedups
         parsed = [targets.parse_speedup(str(text)) for text in texts]
     check_output(output, traces, request)
     return pipeline.predict(_as_list(traces), request, Question(parsed, bool(balance)))
@@ -124,5 +127,10 @@ def _as_side(side: Traces | Attribution) -> Document | list[File]:
 
 def _as_list(traces: Traces) -> list[File]:
     if isinstance(traces, Attribution) or (isinstance(traces, dict) and "schema_version" in traces):
-        raise InputError("Give paths here. Only diff takes a result, as `attribute` returned it.")
-    return [traces] if isinstance(traces, str | os.PathLike) else list(traces)
+        raise InputError(
+            "Give paths here. Only diff takes a result, and then the object that `attribute` "
+            "returned, not its to_dict()."
+        )
+    if isinstance(traces, str | bytes | IOBase) or not isinstance(traces, Iterable):
+        return [as_path(traces, "A trace")]
+    return [as_path(each, "A trace") for each in traces]

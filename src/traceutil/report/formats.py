@@ -37,7 +37,8 @@ class Report:
                 return self.csv()
             case "html" if self.html:
                 return [self.html()]
-        raise InputError(f"Unknown format {form!r}. Use table, json, csv, markdown or html.")
+        others = "csv, markdown or html" if self.html else "csv or markdown"
+        raise InputError(f"This result has no format {form!r}. Use table, json, {others}.")
 
     def shown_alone(self) -> str:
         """The table with its warnings, for a prompt or a notebook."""

@@ -35,7 +35,7 @@ from traceutil.settings.value_types import (
     one_of,
     suggestion,
 )
-from traceutil.system.paths import as_typed
+from traceutil.system.paths import as_path, as_typed
 from traceutil.system.text import read_text
 
 Window = Literal["steps", "all"]
@@ -221,7 +221,7 @@ class Settings:
     @classmethod
     def parse(cls, config: str | Path | None = None, **raw: object) -> Self:
         """Builds settings from values as typed. Those that are not None override the TOML file."""
-        path = as_typed(config) if config else None
+        path = as_typed(as_path(config, "A settings file")) if config else None
         values: dict[str, Any] = dict(_from_file(path)) if path else {}
         for name, value in raw.items():
             setting = _declared(name, "")
@@ -232,7 +232,8 @@ class Settings:
     def overridden_by(self, config: str | os.PathLike[str] | None) -> Self:
         if config is None:
             return self
-        values: dict[str, Any] = dict(_from_file(path := as_typed(config)))
+        path = as_typed(as_path(config, "A settings file"))
+        values: dict[str, Any] = dict(_from_file(path))
         return replace(self, config=path, **values)
 
     @property
@@ -259,7 +260,18 @@ RANK_SETTINGS = (
 )
 
 
+_NO_KEYWORD = {
+    "no_cache": "cache=False",
+    "no_causal": "causal=False",
+    "speedups": "whatif's speedup",
+    "by": "the result's by()",
+    "format": "the result's render()",
+}
+
+
 def _declared(name: str, where: str) -> Setting:
+    if name in _NO_KEYWORD and not where:
+        raise InputError(f"Unknown setting {name!r}. Use {_NO_KEYWORD[name]}.")
     if name not in DECLARED:
         # `flops --step-ms` is no setting, and looks most like one that means something else.
         meant = "logged_step_ms" if name == "step_ms" else name

@@ -3,10 +3,18 @@
 import os
 from pathlib import Path
 
+from traceutil.errors import InputError
+
 PACKAGE = Path(__file__).parents[1]
 DATA = PACKAGE / "data"
 # A wheel carries queries/ inside the package; a checkout keeps it at the top.
 QUERIES = next(p for p in (PACKAGE / "queries", PACKAGE.parents[1] / "queries") if p.is_dir())
+
+
+def as_path(given: object, what: str) -> str | os.PathLike[str]:
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"{what} is given by its path, not as {type(given).__name__}.")
+    return given
 
 
 def as_typed(name: str | os.PathLike[str]) -> Path:
