@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from traceutil.findings.copies import KEEP_GATHERED
 from traceutil.findings.evidence import duration
 from traceutil.findings.places import call_sites, located, sites_of
 from traceutil.findings.proposal import Proposal
@@ -29,14 +30,14 @@ _NEARLY_ALL = 0.8
 _ALL = 0.95
 _WITHIN_MACHINE_GBS = 200  # no network gives a GPU as much
 _ONE_MACHINE = "keep expert groups in one machine"
+_FEWER_CALLS = "do more work between calls (a larger microbatch, or accumulation with no sync)"
 _OVERLAP_FIXES = {
-    "tensor": "Overlap it with the matmuls (Megatron's "
+    "tensor": "Overlap it with the matmuls (Megatron's --sequence-parallel "
     "--tp-comm-overlap, PyTorch's async TP), or use a smaller tensor-parallel group.",
     "expert": "Overlap it with another microbatch's compute.",
     "context": "Overlap it with attention (a ring), or use a smaller context-parallel group.",
     "pipeline": "Send and receive asynchronously, beside the next microbatch's compute.",
-    "data": "Start it earlier or wait for it later, so that compute covers it, or do more work "
-    "between calls (gradient accumulation, a larger batch).",
+    "data": f"Start it earlier or wait for it later, so that compute covers it, or {_FEWER_CALLS}.",
     None: "Put work that does not need its result between its start and the wait for it.",
 }
 _DDP_FIX = (
@@ -47,7 +48,7 @@ _SENDING_LESS = {
     "tensor": "use a smaller tensor-parallel group",
     "expert": "dispatch tokens in FP8 if they are wider",
     "context": "use a smaller context-parallel group",
-    "data": "do more work between calls (gradient accumulation, a larger batch)",
+    "data": _FEWER_CALLS,
 }
 
 
@@ -196,7 +197,7 @@ def _remedy(
     halves = in_fp32 > _MOSTLY and not _is_tiny(collective)
     may_span = parallelism == "expert" and (link or 0) < _WITHIN_MACHINE_GBS
     if _hidden_share(collective) >= _MOSTLY and not prefetches:
-        ways = ["use bf16 in place of fp32"] * halves
+        ways = ["use bf16 in place of fp32 if accuracy allows"] * halves
         ways += [_SENDING_LESS[parallelism]] if parallelism in _SENDING_LESS else []
         ways += [_ONE_MACHINE] * may_span
         how = f": {', or '.join(ways)}" if ways else ""
@@ -212,12 +213,12 @@ def _remedy(
     if parallelism == "data" and _is_ddps(collective, sites, document):
         fix = _DDP_FIX
     if prefetches:
-        fix = "Prefetch further ahead, or set reshard_after_forward=False if memory allows."
+        fix = f"Prefetch further ahead, or if memory allows, {KEEP_GATHERED}."
     if halves and in_fp32 > _ALL:
-        fix += " It is sent in fp32, and bf16 would halve it."
+        fix += " It is sent in fp32, and bf16 would halve it, if accuracy allows."
     elif halves:
         fix += f" Messages in fp32 take {in_fp32:.0%} of its exposed transfer, "
-        fix += "and bf16 would halve them."
+        fix += "and bf16 would halve them, if accuracy allows."
     left = max(0, 1 - _room_points(collective, parallelism, taken, document) / points)
     if left >= _NEARLY_ALL:
         fix += " There is little to hide it under, so sending less may gain far more."

@@ -52,10 +52,11 @@ _BY_CONTEXT = {
     "optimizer_offload": Remedy("copy.offload", "Optimizer offload is exposed", _OFFLOAD_FIX, 1),
     "activation_offload": Remedy("copy.offload", "Activation offload is exposed", _OFFLOAD_FIX, 1),
 }
+KEEP_GATHERED = "set reshard_after_forward=False (FSDP1: SHARD_GRAD_OP)"
 _FSDP_COPIES = Remedy(
     "copy.fsdp",
     "FSDP copies parameters in and out of its buffers",
-    "Set reshard_after_forward=False if memory allows, so that each is gathered once a step.",
+    f"If memory allows, {KEEP_GATHERED}, so that the backward pass gathers none again.",
     0.3,
 )
 LINK_ROWS = ("copy.h2d", "copy.d2h")  # the copies in each take turns on one link

@@ -14,8 +14,9 @@ _FIXES = {
     "Linux set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
     "idle.gc": "Call gc.freeze() and gc.disable() after set-up, and collect on all ranks together "
     "every few hundred steps.",
-    "idle.checkpoint": "Save with torch.distributed.checkpoint.async_save, or less often. The "
-    "share here holds only if the run saves as often as this window does.",
+    "idle.checkpoint": "Save with torch.distributed.checkpoint.async_save (it needs a gloo "
+    "group), or less often. The share here holds only if the run saves as often as this window "
+    "does.",
 }
 _BY_ACTIVITY = [
     (
@@ -54,7 +55,7 @@ _BY_ACTIVITY = [
         "last one. Stage into reused pinned memory, or save less often.",
     ),
 ]
-_SHOW_SYNCS = " torch.cuda.set_sync_debug_mode('warn') shows each such line."
+_SHOW_SYNCS = " torch.cuda.set_sync_debug_mode('warn') shows most such lines."
 _SYNC_FIXES = {
     "read": "The host reads from the GPU. Keep values there, log them only every few steps, and "
     f"pad to fixed shapes where sizes depend on the data.{_SHOW_SYNCS}",

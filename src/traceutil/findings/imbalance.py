@@ -15,6 +15,7 @@ from traceutil.findings.gpu_work import (
 from traceutil.findings.proposal import Proposal
 from traceutil.replay.changes import EndTurns, EvenData
 from traceutil.results.document import Document, Finding
+from traceutil.results.vendors import SHOW_CLOCKS
 from traceutil.results.wording import figure, listed_ranks, per_period
 from traceutil.settings.declared import Settings
 
@@ -53,7 +54,7 @@ def _uneven_work(document: Document) -> Iterator[Proposal]:
         f"of {figure(usual_ms)}. The others may be waiting for that, in communication that "
         "could not be matched.",
         fix="If that is a pipeline stage, move layers from it. If not, compare the ranks' data, "
-        "and their clocks (nvidia-smi -q -d PERFORMANCE).",
+        f"and their clocks ({SHOW_CLOCKS}).",
         assumption="with even work",
     )
     yield Proposal(finding, (computing(even_ms / most_ms, ranks),), is_bound=True, evens_out=True)

@@ -183,6 +183,10 @@ def _precision(kind: str, kernels: list[Kernel], document: Document) -> Finding:
             f"torch.autocast, or cast their inputs to {half}."
         )
         assumption = f"at the same efficiency in {half}"
+    if autocasts and all(kernel.precision == "fp64" for kernel in kernels):
+        fix = f"Where accuracy allows, cast their inputs to {reference}: autocast skips fp64."
+    elif reference == "fp16" and not any(kernel.precision == "fp16" for kernel in document.kernels):
+        fix += " Training in fp16 needs a GradScaler."
     unaligned = (k.points for k in kernels if k.harmful_sizes or k.is_unaligned_fallback)
     if kind == "gemm" and sum(unaligned) > total / 2:
         fix += " Pad their sizes to multiples of 8 too, or that gains little."
@@ -290,7 +294,9 @@ def _efficiency_fix(worst: Kernel, document: Document) -> str:
         )
     if worst.kind == "attention":
         is_hopper_or_later = (document.hardware.gpu or "").lstrip("G")[:1] in ("H", "B")
-        if is_hopper_or_later and ("flash_" in worst.name[:40] or "fmha_cutlass" in worst.name):
+        # FlashAttention 4's names hold the path of its module, flash_attn.cute.
+        is_older_flash = "flash_" in worst.name[:40] and "attncute" not in worst.name
+        if is_hopper_or_later and (is_older_flash or "fmha_cutlass" in worst.name):
             return (
                 "This kernel predates the GPU: try SDPA's cuDNN back end or FlashAttention 3 or 4."
             )

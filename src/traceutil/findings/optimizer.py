@@ -15,7 +15,7 @@ _FUSE = Remedy(
     "Pass fused=True to the optimizer, or compile its step.",
 )
 _FUSED = re.compile(r"(?i)(adam|lamb|sgd|adagrad|lion)\w*functor|fused_?(adam|sgd)")
-_TAKE_FUSED = {"Adam", "AdamW", "SGD", "Adagrad"}  # all of torch.optim's that do
+_TAKE_FUSED = {"Adam", "AdamW", "SGD"}  # on a GPU, Adagrad does only in the newest releases
 
 
 def proposals(document: Document) -> Iterator[Proposal]:

@@ -18,6 +18,7 @@ from traceutil.findings.proposal import Proposal, subtracting
 from traceutil.findings.stragglers import EVENING_OUT, slow_gpus
 from traceutil.replay.changes import scaled_sends
 from traceutil.results.document import Document, Finding, Gpu
+from traceutil.results.vendors import SHOW_CLOCKS
 from traceutil.results.wording import figure, ideal_pipeline, listed_ranks, per_period
 from traceutil.settings.declared import Settings
 
@@ -61,7 +62,7 @@ def heavy_stage(document: Document) -> Iterator[Proposal]:
         * is_alone,
         fix="Move layers from it to the other stages"
         + (": it also holds the output head and the loss." if is_last else ".")
-        + (" First check its clocks (nvidia-smi -q -d PERFORMANCE)." if is_alone else doubt),
+        + (f" First check its clocks ({SHOW_CLOCKS})." if is_alone else doubt),
         assumption="with even stages",
     )
     change = (

@@ -27,6 +27,7 @@ from traceutil.replay.predictor import Predictor
 from traceutil.replay.subtraction import unshared_compute_ms
 from traceutil.results.document import Document, Finding, Notice, OpenLoss, PlanStep, is_under
 from traceutil.results.hosts import host_limits
+from traceutil.results.vendors import for_vendor
 from traceutil.results.wording import figure
 from traceutil.settings.declared import Settings
 
@@ -250,7 +251,7 @@ def _with_gain(
     return replace(
         proposal.finding,
         evidence=evidence,
-        fix=with_upgrade(proposal.finding.fix, document),
+        fix=for_vendor(with_upgrade(proposal.finding.fix, document), document),
         assumption=assumption,
         points=max(0, 100 * (1 - after_ms / predictor.step_ms)),
         step_ms_after=after_ms,

@@ -10,11 +10,12 @@ from traceutil.findings.gpu_work import HEAVY, compute_ms, computing, copy_ms, e
 from traceutil.findings.proposal import Proposal, subtracting
 from traceutil.replay.changes import Effect, EvenData, Scale
 from traceutil.results.document import Document, Finding, Gpu, Straggler, is_under
+from traceutil.results.vendors import SHOW_CLOCKS
 from traceutil.results.wording import blame, named_ranks, straggler_reason
 
 _FIXES = {
-    "slower_kernels": "Check that GPU's clocks, temperature and power (nvidia-smi -q -d "
-    "PERFORMANCE), and whether another process shares it; replace it if it stays slow.",
+    "slower_kernels": f"Check that GPU's clocks and what throttles them ({SHOW_CLOCKS}), "
+    "and whether another process shares it; replace it if it stays slow.",
     "more_work": "Even out the work between ranks: tokens in a batch, the lengths of packed "
     "sequences, or tokens for each expert.",
     "more_copying": "Check that rank's pinned memory, NUMA placement and PCIe link "
@@ -166,8 +167,8 @@ def _slow_in_turn(late: list[Straggler], document: Document) -> Proposal:
         points=waited,
         evidence=f"In some steps, each of {named_ranks(each.rank for each in late)} runs the same "
         f"kernels more slowly. Waiting for them takes {duration(waited, document)}.",
-        fix="Check what they have in common: the power limit and the cooling (nvidia-smi -q -d "
-        "PERFORMANCE), and other processes.",
+        fix="Check what they have in common: the power limit and the cooling "
+        f"({SHOW_CLOCKS}), and other processes.",
         assumption="if all keep their mean pace",
     )
     return Proposal(finding, (EvenData([]),), evens_out=True)

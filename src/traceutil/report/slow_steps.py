@@ -5,6 +5,7 @@ from itertools import pairwise
 from statistics import median
 
 from traceutil.results.document import OUTSIDE_KERNELS, Document, SubLedger
+from traceutil.results.vendors import SHOW_CLOCKS, for_vendor
 from traceutil.results.wording import figure, row_title
 
 Rows = dict[str, float]  # milliseconds by ledger row
@@ -17,7 +18,7 @@ _KERNELS = "compute kernels"
 def uneven_steps(document: Document, more: str = "--by step") -> Iterator[str]:
     slow = [part for part in document.by_step if part.excess_row]
     if runs := _two_paces(document.by_step):
-        yield _change_of_pace(*runs)
+        yield for_vendor(_change_of_pace(*runs), document)
         slower_ms = max(map(_pace_ms, runs))
         slow = [part for part in slow if part.ms > _LEAST_CHANGE * slower_ms]
     if not (delays := _delays(slow, document)):
@@ -112,7 +113,7 @@ def _change_of_pace(earlier: list[SubLedger], later: list[SubLedger]) -> str:
     )
     if not (place := _main_place(usual_ms(earlier), usual_ms(later), change_ms)):
         return text
-    clocks = ": unless the work grew, check the clocks (nvidia-smi -q -d PERFORMANCE)"
+    clocks = f": unless the work grew, check the clocks ({SHOW_CLOCKS})"
     return (
         f"{text} The change is mostly in {place}{clocks * (place == _KERNELS and change_ms > 0)}."
     )

@@ -1,0 +1,58 @@
+"""Advice that works as written on the run's GPU, precision and library."""
+
+import pytest
+
+from fixtures.timeline import H100, Gpu, Timeline
+from tests.analysis.helpers import MS, US
+from tests.replay.helpers import loop
+from tests.replay.test_advice_fits import findings_of
+
+V100 = Gpu("Tesla V100-SXM2-32GB", (7, 0), 80, 34_089_730_048)
+MI300X = Gpu("AMD Instinct MI300X", (9, 4), 304, 206_141_652_992)
+
+
+def running(gpu, *names):
+    timeline = Timeline()
+    process = timeline.process(gpu)
+    for index, name in enumerate(names, 1):
+        process.kernel(name, index * 2 * MS, (index + 1) * 2 * MS, launch=(MS, MS + index * US))
+    return timeline
+
+
+def fixes(path, **settings):
+    return " ".join(each["fix"] for each in findings_of(path, **settings).values())
+
+
+@pytest.mark.parametrize(("gpu", "is_said"), [(V100, True), (H100, False)])
+def test_fp16_comes_with_loss_scaling(write, gpu, is_said):
+    text = fixes(write(running(gpu, "volta_sgemm_128x64_nn"), "torch"))
+    assert "torch.autocast" in text
+    assert ("GradScaler" in text) == is_said
+
+
+def test_autocast_is_not_advised_for_fp64(write):
+    text = fixes(write(running(H100, "sm90_xmma_gemm_f64f64_f64f64_f64_nn_n"), "torch"))
+    assert "autocast skips fp64" in text
+    assert "torch.autocast" not in text
+
+
+@pytest.mark.parametrize(("gpu", "is_said"), [(MI300X, True), (H100, False)])
+def test_channels_last_needs_a_switch_on_amd(write, gpu, is_said):
+    timeline = running(gpu, "batched_transpose_32x32_half", "igemm_fwd_gtcx3_nhwc_bf16")
+    text = fixes(write(timeline, "torch"))
+    assert "channels-last" in text
+    assert ("PYTORCH_MIOPEN_SUGGEST_NHWC=1" in text) == is_said
+
+
+@pytest.mark.parametrize(
+    ("name", "is_old"),
+    [
+        ("void flash::flash_fwd_kernel<cutlass::bfloat16_t>()", True),
+        ("kernel_cutlass_kernel_flash_attncuteflash_fwd_sm90FlashAttentionForwardSm90", False),
+    ],
+)
+def test_flash_attention_4_is_not_told_to_try_itself(write, name, is_old):
+    timeline = loop(kernels=10, kernel_us=1000, host_us=20, name=name)
+    [finding] = findings_of(write(timeline, "torch"), flops_per_step="0.5T").values()
+    fix = finding["fix"]
+    assert ("predates the GPU" in fix) == is_old
