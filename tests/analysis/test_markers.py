@@ -250,6 +250,56 @@ def test_steps_with_a_rollout_are_also_counted_in(analyse):
     assert kept.step_ms == pytest.approx(mean_ms, rel=0.005)
 
 
+def test_the_flag_that_is_said_to_keep_rollouts_keeps_them_and_the_steps(analyse):
+    loop = Loop()
+    for number in range(6):
+        start_ns, _ = loop.evaluate(6 * (number % 3 == 1))
+        loop.process.range(f"ProfilerStep#{number}", start_ns, loop.train().end_ns)
+    [message] = messages(analyse(loop.timeline).to_dict(), "evaluation_skipped")
+    assert message.endswith("--step-pattern ProfilerStep keeps it.")
+    assert len(analyse(loop.timeline, step_pattern="ProfilerStep").by("step")) == 6
+
+
+def test_unmarked_updates_of_two_kinds_are_both_training(analyse):
+    loop, ends_ns = Loop(), []
+    for number in range(9):
+        loop.evaluate(3 * (number % 2))
+        loop.train()
+        ends_ns.append(loop.rank.drained_ns)
+    result = analyse(loop.timeline)
+    assert result.step_ms == pytest.approx((ends_ns[-1] - ends_ns[0]) / 8 / MS, rel=0.01)
+    assert codes(result) & {"steps_alternate", "evaluation_skipped"} == {"steps_alternate"}
+
+
+def test_a_range_of_evaluation_is_given_by_its_gpu_work_too(analyse):
+    loop = trained(3)
+    began_ns = loop.rank.drained_ns
+    loop.process.range("evaluate", *loop.evaluate(4))
+    work_ms = (loop.rank.drained_ns - began_ns) / MS
+    for _ in range(3):
+        loop.train()
+    loop.mark()
+    [message] = messages(analyse(loop.timeline).to_dict(), "evaluation_skipped")
+    said_ms = float(re.search(r"([\d.]+) ms of GPU work", message)[1])
+    assert said_ms == pytest.approx(work_ms, rel=0.05)
+
+
+def test_a_wait_for_evaluation_that_is_left_out_is_no_work_of_the_host(analyse):
+    loop = Loop()
+    for number in range(6):
+        rank, start_ns = loop.rank, loop.rank.host_ns
+        # As the batch's copy does, which ends the step before on the GPU.
+        end_ns = max(start_ns, rank.drained_ns) + 5000
+        loop.process.call("cudaDeviceSynchronize", start_ns, end_ns)
+        rank.host_ns = end_ns
+        loop.train()
+        loop.evaluate(8 * (number == 2))
+        loop.process.range(f"step {number}", start_ns, rank.host_ns)
+    result = analyse(loop.timeline).to_dict()
+    assert result["window"]["steps"] == 5
+    assert result["replay"]["error_percent"] < 1
+
+
 @pytest.mark.parametrize("name", ["opt_model", "OPT decoder"])
 def test_a_model_that_is_called_opt_is_no_optimizer(analyse, name):
     loop = trained(3)

@@ -18,6 +18,7 @@ def choose(con, first=None, stop=None):
     )
     for column in "matmuls", "host_start_ns", "host_end_ns":
         con.execute(f"ALTER TABLE screened_step ADD COLUMN {column} BIGINT DEFAULT 6")
+    con.execute("ALTER TABLE screened_step ADD COLUMN alternates BOOLEAN DEFAULT false")
     run(
         con,
         "rank/steps/window",

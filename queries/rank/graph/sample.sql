@@ -65,13 +65,24 @@ WINDOW in_order AS (PARTITION BY gpu_id ORDER BY launch_ns, start_ns, activity_i
 
 -- One row for each of those, and one numbered 0 for each stream's last activity before them.
 CREATE TABLE awaitable AS
+WITH unsampled AS NOT MATERIALIZED (
+    SELECT gpu_id, stream, is_main, activity_id, is_model_work, launch_ns, end_ns, from_ns, until_ns
+    FROM work
+    JOIN (SELECT DISTINCT gpu_id, stream, is_main FROM sampled_work) USING (gpu_id, stream)
+    JOIN sampled_span USING (gpu_id)
+)
 SELECT gpu_id, stream, number, launch_ns, end_ns, is_main FROM sampled_work
 UNION ALL
-SELECT gpu_id, stream, 0, max(launch_ns), max(end_ns), is_main
-FROM work
-JOIN (SELECT DISTINCT gpu_id, stream, is_main FROM sampled_work) USING (gpu_id, stream)
-JOIN sampled_span USING (gpu_id)
-WHERE launch_ns < from_ns
+SELECT gpu_id, stream, 0, max(launch_ns), max(end_ns), is_main FROM unsampled WHERE launch_ns < from_ns GROUP BY ALL
+UNION ALL
+-- A wait for work that is left out between two steps, such as evaluation, stands for one for the step before.
+SELECT own.gpu_id, own.stream, coalesce(number, 0), max(own.launch_ns), max(own.end_ns), own.is_main
+FROM (
+    FROM unsampled ANTI JOIN sampled_work USING (activity_id)
+    WHERE is_model_work AND launch_ns >= from_ns AND launch_ns < until_ns
+) own
+ASOF LEFT JOIN sampled_work earlier
+    ON earlier.gpu_id = own.gpu_id AND earlier.stream = own.stream AND own.launch_ns > earlier.launch_ns
 GROUP BY ALL;
 
 -- One row for each GPU and call in those steps that synchronises, records an event or waits for one.

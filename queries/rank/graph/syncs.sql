@@ -34,7 +34,7 @@ WITH sync AS MATERIALIZED (
             AND (contains(text, 'Pageable') OR own.end_ns <= call_end_ns AND own.start_ns > call_start_ns + queue_latency_ns())
             AND own.start_ns <= call_end_ns + clock_slack_ns()
     ) work
-    ASOF LEFT JOIN awaitable earlier
+    ASOF LEFT JOIN (SELECT gpu_id, stream, number, max(end_ns) AS end_ns FROM awaitable GROUP BY ALL) earlier
         ON earlier.gpu_id = work.gpu_id AND earlier.stream = work.stream AND work.number > earlier.number
 )
 SELECT gpu_id, turn, start_ns AS order_ns, 2 AS place, start_ns,

@@ -1,7 +1,7 @@
 -- What was done to the markers, and where they may not be whole steps.
 -- Makes: marker_warning
 -- Needs: rank/steps/evaluation, rank/steps/markers, rank/steps/merged, rank/steps/split
--- Needs: rank/steps/updates, rank/steps/warmup, rank/threads, store/schema, lib/time, lib/words
+-- Needs: rank/steps/updates, rank/steps/warmup, rank/threads, rank/work, store/schema, lib/time, lib/words
 -- Parameters: $num_steps, $selects, $step_pattern, $use_steps
 
 -- One row a warning about a process.
@@ -106,10 +106,18 @@ FROM checked_marker WHERE NOT trains AND $num_steps::BIGINT IS NULL GROUP BY pro
 
 UNION ALL
 SELECT process_id, 'evaluation_skipped', format(
-    'Left out {} of evaluation, such as “{}”: {:,.1f} ms on the host.',
-    counted(count(*), 'range'), min(text), sum(ns) / 1e6
+    'Left out {} of evaluation, such as “{}”: {:,.1f} ms on the host, and {:,.1f} ms of GPU work.',
+    counted(count(*), 'range'), min(text), sum(own_end_ns - own_start_ns) / 1e6, coalesce(max(work_ns), 0) / 1e6
 )
-FROM evaluation_range JOIN label USING (name_id) GROUP BY process_id
+FROM evaluation_range JOIN label USING (name_id)
+LEFT JOIN (
+    SELECT own.process_id, sum(work.end_ns - work.start_ns) / count(DISTINCT gpu_id) AS work_ns
+    FROM (FROM work SEMI JOIN evaluation_range USING (process_id)) work
+    ASOF JOIN evaluation_range own ON own.process_id = work.process_id AND launch_ns >= own_start_ns
+    WHERE launch_ns < own_end_ns AND is_model_work
+    GROUP BY ALL
+) USING (process_id)
+GROUP BY process_id
 
 UNION ALL
 SELECT DISTINCT process_id, 'steps_inferred',

@@ -43,8 +43,9 @@ SELECT gpu_id, code,
         WHEN code = 'slow_start_skipped' AND max(end_ns - start_ns) < 1.1 * max(longest_ns)
             THEN ' A later step is as slow, so this may be no warm-up.'
         WHEN code = 'evaluation_skipped' AND sum(end_ns - start_ns) > max(kept_ns) / 4 THEN format(
-            ' If that is part of training, as a rollout or a reference model is, a step takes {:,.1f} ms: --window all keeps it.',
-            (max(kept_ns) + sum(end_ns - start_ns)) / (max(kept) + count_if(left_out = 'extra_forward')) / 1e6
+            ' If that is part of training, as a rollout or a reference model is, a step takes {:,.1f} ms: {} keeps it.',
+            (max(kept_ns) + sum(end_ns - start_ns)) / (max(kept) + count_if(left_out = 'extra_forward')) / 1e6,
+            if(bool_and(left_out = 'extra_forward' AND name ^@ 'ProfilerStep#' IS TRUE), '--step-pattern ProfilerStep', '--window all')
         )
         ELSE ''
     END
@@ -53,6 +54,17 @@ FROM step_choice JOIN reason USING (left_out) LEFT JOIN kept USING (gpu_id)
 WHERE (left_out != 'slow_start' OR gpu_id NOT IN (SELECT gpu_id FROM extent_window))
     AND (left_out != 'empty' OR gpu_id NOT IN (FROM unplaced))
 GROUP BY gpu_id, code
+
+UNION ALL
+SELECT gpu_id, 'steps_alternate', format(
+    'Steps of {:,.1f} and {:,.1f} ms alternate, as the updates of a GAN do. If a pair is one step of the loop, '
+    || 'halve its FLOP count, or mark the steps.', min(ms), max(ms)
+)
+FROM (
+    SELECT gpu_id, step % 2 AS kind, avg(end_ns - start_ns) / 1e6 AS ms
+    FROM step_choice WHERE alternates AND left_out IS NULL GROUP BY ALL
+)
+GROUP BY gpu_id HAVING count(*) = 2
 
 UNION ALL
 SELECT gpu_id, 'updates_skipped', format(

@@ -22,6 +22,7 @@ WITH numbered AS (
     WINDOW whole AS (PARTITION BY gpu_id), by_time AS (PARTITION BY gpu_id ORDER BY start_ns, end_ns)
 ), compared AS (
     SELECT *, CASE
+        WHEN alternates THEN NULL
         WHEN end_ns - start_ns > 2 * median(end_ns - start_ns) FILTER (is_full) OVER later THEN 'slow_start'
         WHEN source = 'period' AND abs(matmuls / nullif(median(matmuls) FILTER (is_full) OVER later, 0) - 1) >= 0.25
             THEN 'setup'
@@ -44,7 +45,7 @@ WITH numbered AS (
             OR CASE WHEN $stop::BIGINT < 0 THEN position - found ELSE key END >= $stop::BIGINT AS is_unselected
     FROM selectable
 )
-SELECT gpu_id, source, name, step, has_own_numbers, start_ns, end_ns, host_start_ns, host_end_ns,
+SELECT gpu_id, source, name, step, has_own_numbers, alternates, start_ns, end_ns, host_start_ns, host_end_ns,
     CASE
         WHEN is_unselected THEN 'unselected'
         WHEN problem IN ('empty', 'overtaken', 'incomplete', 'unlaunched') THEN problem
