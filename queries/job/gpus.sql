@@ -63,7 +63,7 @@ CREATE TABLE gpu AS
 WITH windowed AS (
     SELECT gpu_id, any_value(source) AS source, sum(steps)::BIGINT AS steps,
         sum(end_ns - start_ns)::BIGINT AS window_ns, min(start_ns) AS window_start_ns
-    FROM step
+    FROM step SEMI JOIN (FROM gpu_seen JOIN capture USING (process_id) WHERE left_out IS NULL) USING (gpu_id)
     GROUP BY gpu_id
     -- Figures for a step cannot mix with a GPU whose steps are unknown.
     QUALIFY sum(steps) IS NOT NULL OR count(sum(steps)) OVER () = 0

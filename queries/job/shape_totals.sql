@@ -4,6 +4,9 @@ SELECT
     -- Tails have no FLOPs to cover.
     coalesce(sum(owned_ns) FILTER (is_counted AND NOT is_tail)
         / nullif(sum(owned_ns) FILTER (is_matmul AND NOT is_tail OR kind = 'graph'), 0), 0) AS coverage,
+    -- Any of them may be a matmul.
+    coalesce(sum(owned_ns) FILTER (kind = 'unclassified')
+        / nullif(sum(owned_ns) FILTER (is_matmul OR kind = 'unclassified'), 0), 0) AS unclassified,
     coalesce(sum(owned_ns) FILTER (is_counted AND caveat IS NOT NULL) / nullif(sum(owned_ns) FILTER (is_matmul), 0), 0)
         AS estimated,
     coalesce(sum(model_flops) FILTER (contains(caveat, 'upper bound')) / nullif(sum(model_flops), 0), 0) AS at_most,

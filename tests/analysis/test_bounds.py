@@ -33,6 +33,12 @@ def test_the_gate_decides_only_outside_the_bounds(tmp_path, wanted, status):
     assert helpers.traceutil("attribute", *paths, "--fail-under-mfu", wanted).returncode == status
 
 
+@pytest.mark.parametrize(("unknown_ms", "bounds"), [(4, (10, 60)), (0.05, (10, 10))])
+def test_a_kernel_that_no_rule_knows_may_be_a_matmul(tmp_path, unknown_ms, bounds):
+    paths = write_kineto(partly_counted(unknown_ms, "my_mixer"), tmp_path)
+    assert traceutil.attribute(paths).mfu_bounds == pytest.approx(bounds)
+
+
 def test_with_no_count_the_ceiling_can_still_fail_the_gate(tmp_path):
     paths = write_kineto(h.marked_steps([2, 2])[0], tmp_path)
     runs = [helpers.traceutil("attribute", *paths, "--fail-under-mfu", each) for each in (49, 51)]

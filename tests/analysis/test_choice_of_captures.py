@@ -39,6 +39,14 @@ def without_rank(path, name):
     path.with_name(name).write_text(json.dumps(top))
 
 
+def test_the_latest_run_needs_no_steps_because_an_earlier_one_has_them(tmp_path):
+    write_kineto(training_run(steps=3).timeline, tmp_path / "earlier")
+    timeline, process = h.one_gpu()
+    h.prompt(process, h.GEMM, MS, 8 * MS)
+    write_kineto(shifted(timeline, {0: 3_600_000}), tmp_path / "later")
+    assert traceutil.attribute(tmp_path).to_dict()["window"]["total_ms"] == pytest.approx(7)
+
+
 def test_a_later_capture_that_only_evaluates_does_not_replace_the_training(tmp_path):
     write_kineto(training_run(steps=3).timeline, tmp_path / "fit")
     timeline, process = h.one_gpu()

@@ -41,3 +41,12 @@ def test_small_work_takes_few_threads_and_still_runs_files_at_once(
 
     with filled_database(limits, weight, fill) as (_, found):
         assert found == (threads, files_at_once)
+
+
+def test_a_limit_beyond_any_machine_is_no_limit():
+    def fill(con):
+        make_room(con)
+        return con.execute("SELECT 1").fetchone()
+
+    with filled_database(ResourceLimits(1, 2 * 10**15), 0, fill) as (_, filled):
+        assert filled == (1,)

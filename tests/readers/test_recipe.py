@@ -174,3 +174,9 @@ def test_refusals(fake, report, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(InputError, match=r"absent_package.*pip install"):
         traceutil("recipe", "r", report)
+
+
+def test_folders_are_searched_to_any_depth(report, tmp_path):
+    (tmp_path / "node1").mkdir()
+    deeper = shutil.copyfile(report, tmp_path / "node1" / "run.nsys-rep")
+    assert recipe.find_reports([str(tmp_path)]) == [deeper, report]

@@ -28,6 +28,7 @@ _MOST_BOUNDED = 0.05  # of a count that still reads as exact
 
 class _Shapes(Struct, frozen=True):
     coverage: float
+    unclassified: float  # a share of its own and the matmuls' time
     estimated: float
     at_most: float  # the share of the model's FLOPs that is an upper bound
     executed: float | None
@@ -90,7 +91,8 @@ def place_flops(
     if executed is None and recompute_factor > 1 and totals.flops:
         executed = totals.flops * recompute_factor
     source = "model" if counted else "given" if per_step else "shapes" if share_by else None
-    is_partial = share_by == "own_shapes" and shapes.coverage < _COMPLETE
+    may_lack = shapes.coverage < _COMPLETE or shapes.unclassified > _MOST_BOUNDED
+    is_partial = share_by == "own_shapes" and may_lack
     is_bounded = share_by == "own_shapes" and shapes.at_most > _MOST_BOUNDED
     return FlopCount(
         flops=Flops(
@@ -266,9 +268,8 @@ def _disagreement(
     if not (given and shapes.model):
         return
     ratio = shapes.model / given
-    if ratio > _AGREEING or (
-        ratio < shapes.coverage / _AGREEING and shapes.coverage >= _REPRESENTATIVE
-    ):
+    known = shapes.coverage * (1 - shapes.unclassified)
+    if ratio > _AGREEING or (ratio < known / _AGREEING and known >= _REPRESENTATIVE):
         yield Notice(
             "flops_disagree",
             f"The trace's shapes give {ratio:.3g} times the FLOPs that MFU is based on. "

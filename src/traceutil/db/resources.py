@@ -80,7 +80,7 @@ def filled_database(
         return fill(con)
 
     if limits.memory_limit:
-        limit = _database_share(limits.memory_limit)
+        limit = min(_database_share(limits.memory_limit), _machine().memory)
         with sql.database(limit, threads, on_disk=weight > limit) as con:
             yield con, tuned_fill(con)
         return

@@ -36,7 +36,7 @@ def find_reports(inputs: Sequence[str]) -> list[Path]:
     for given in inputs:
         path = Path(given)
         if given and path.is_dir():
-            found = sorted(path.glob("*.nsys-rep"))
+            found = sorted(path.rglob("*.nsys-rep"))
         else:
             found = [path] if path.is_file() else sorted(map(Path, glob.glob(given)))  # noqa: PTH207
         if not found:

@@ -112,6 +112,8 @@ def _flops_source(document: Document) -> str:
     if flops.source == "shapes":
         coverage = f"{flops.shape_coverage:.0%} of matmul time"
         text = f"FLOPs: {amount}, {_executed(document, periods)}, from shapes covering {coverage}."
+        if flops.is_lower_bound and flops.shape_coverage >= 0.995:
+            text += " Unclassified kernels may do more."
         if flops.is_lower_bound and document.mfu is not None:
             text += " --model or --flops-per-step settles the MFU."
         return text
@@ -146,6 +148,7 @@ def _other_utilisations(document: Document) -> Iterator[str]:
     if document.hfu is not None and percent(document.hfu) != percent(mfu):
         flops = document.flops
         is_partial = flops.model_from_shapes is not None and flops.shape_coverage < 0.995
+        is_partial |= flops.is_lower_bound
         yield f"HFU {'at least ' * is_partial}{percent(document.hfu)}"
     least = "at least " * document.flops.is_lower_bound
     if document.mfu_of_fp8 is not None and peak.precision != "fp8":
