@@ -1,5 +1,5 @@
 -- What the recorded shapes say about the whole job.
--- Needs: job/groups, job/matmuls
+-- Needs: job/gpus, job/groups, job/matmuls
 SELECT
     -- Tails have no FLOPs to cover.
     coalesce(sum(owned_ns) FILTER (is_counted AND NOT is_tail)
@@ -7,6 +7,7 @@ SELECT
     -- Any of them may be a matmul.
     coalesce(sum(owned_ns) FILTER (kind = 'unclassified')
         / nullif(sum(owned_ns) FILTER (is_matmul OR kind = 'unclassified'), 0), 0) AS unclassified,
+    coalesce(100 * sum(owned_ns) FILTER (kind = 'unclassified') / (SELECT sum(window_ns) FROM gpu), 0) AS unclassified_points,
     coalesce(sum(owned_ns) FILTER (is_counted AND caveat IS NOT NULL) / nullif(sum(owned_ns) FILTER (is_matmul), 0), 0)
         AS estimated,
     coalesce(sum(model_flops) FILTER (contains(caveat, 'upper bound')) / nullif(sum(model_flops), 0), 0) AS at_most,

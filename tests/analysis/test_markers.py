@@ -260,15 +260,39 @@ def test_the_flag_that_is_said_to_keep_rollouts_keeps_them_and_the_steps(analyse
     assert len(analyse(loop.timeline, step_pattern="ProfilerStep").by("step")) == 6
 
 
-def test_unmarked_updates_of_two_kinds_are_both_training(analyse):
+def in_turns(microbatches=2, first_wait_ns=0):
+    """Unmarked updates. Every second has far more forward work, and one microbatch."""
     loop, ends_ns = Loop(), []
-    for number in range(9):
-        loop.evaluate(3 * (number % 2))
-        loop.train()
+    for number in range(10):
+        loop.evaluate(0 if number % 2 else 6)
+        loop.train(microbatches if number % 2 else 1, wait_ns=first_wait_ns * (number == 1))
         ends_ns.append(loop.rank.drained_ns)
-    result = analyse(loop.timeline)
-    assert result.step_ms == pytest.approx((ends_ns[-1] - ends_ns[0]) / 8 / MS, rel=0.01)
+    return loop.timeline, ends_ns
+
+
+@pytest.mark.parametrize(("wait_ms", "skipped"), [(0, 0), (2000, 1)])
+def test_unmarked_updates_of_two_kinds_are_both_training(analyse, wait_ms, skipped):
+    timeline, ends_ns = in_turns(first_wait_ns=wait_ms * MS)
+    result = analyse(timeline)
+    mean_ns = (ends_ns[-1] - ends_ns[skipped]) / (9 - skipped)
+    assert result.step_ms == pytest.approx(mean_ns / MS, rel=0.01)
     assert codes(result) & {"steps_alternate", "evaluation_skipped"} == {"steps_alternate"}
+
+
+def test_every_second_step_may_evaluate(analyse):
+    result = analyse(in_turns(microbatches=1)[0])
+    assert codes(result) & {"steps_alternate", "evaluation_skipped"} == {"evaluation_skipped"}
+
+
+def test_markers_of_microbatches_are_not_offered_as_steps(analyse):
+    loop, numbers = Loop(), count()
+    for number in range(6):
+        start_ns, _ = loop.evaluate(12 * (number % 3 == 1))
+        step = loop.train(2)
+        for edges in pairwise([start_ns, step.microbatch_starts[1], step.end_ns]):
+            loop.process.range(f"ProfilerStep#{next(numbers)}", *edges)
+    [message] = messages(analyse(loop.timeline).to_dict(), "evaluation_skipped")
+    assert message.endswith("--window all keeps it.")
 
 
 def test_a_range_of_evaluation_is_given_by_its_gpu_work_too(analyse):

@@ -181,6 +181,7 @@ def test_a_flag_that_may_not_do_what_was_meant_gets_a_note(name, flags, note):
         ("LlavaForConditionalGeneration", "LlamaModel", True),
         ("LlavaLlamaModel", "LlamaModel", True),
         ("LlavaModel", "LlamaForCausalLM", False),
+        ("Mistral3Model", "LlamaForCausalLM", False),
         ("LlavaForRewardModel", "LlamaForCausalLM", False),
     ],
 )
@@ -320,10 +321,16 @@ def test_the_vocabulary_can_come_after_the_listing(log):
 
 def test_a_later_run_in_the_log_lends_nothing_and_is_named(log):
     padding = " > padded vocab (size: 32000) with 0 dummy tokens (new size: 32000)"
-    flops = count(log(after=log(after=padding, world_size=32).read_text()))
+    flops = count(log(after=log(after=padding, world_size=32, vocab_size=32000).read_text()))
     assert flops.per_token == LLAMA_3_8B_AT_8K
     assert "a later one has world_size 32 in place of 16." in " ".join(flops.notes)
     assert "later" not in " ".join(count(log(after=log().read_text())).notes)
+
+
+def test_a_restart_gives_the_padding_that_its_first_run_never_printed(log):
+    padding = " > padded vocab (size: 128100) with 156 dummy tokens (new size: 128256)"
+    restart = log(after=padding, vocab_size=None).read_text()
+    assert count(log(after=restart, vocab_size=None)).per_token == LLAMA_3_8B_AT_8K
 
 
 def test_query_groups_apply_only_when_switched_on(log):

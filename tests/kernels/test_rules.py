@@ -368,6 +368,12 @@ cudnn_kernel_cutlass_frost_gdn_prefill_prologue_True_16_0
 deep_gemm::mega_moe_pre_dispatch_kernel
 # comm_exposed all_to_all
 nccl_ep_jit_ht_dispatch_kernel
+# memory_bound layout
+copyAttentionCache
+# memory_bound elementwise
+featureFillKernel
+# memory_bound quantisation
+groupSwizzleKernel
 # other_compute unclassified
 cudnn_kernel__kernel_TensorMapswizzleTensorMapSwizzles128b_3_dtype
 kernel_cutlass_kernel___main__Custom_object_at__CopyAtom_ThrID10

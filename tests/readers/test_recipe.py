@@ -179,4 +179,5 @@ def test_refusals(fake, report, tmp_path, monkeypatch):
 def test_folders_are_searched_to_any_depth(report, tmp_path):
     (tmp_path / "node1").mkdir()
     deeper = shutil.copyfile(report, tmp_path / "node1" / "run.nsys-rep")
+    shutil.copytree(deeper.parent, tmp_path / ".trash")
     assert recipe.find_reports([str(tmp_path)]) == [deeper, report]

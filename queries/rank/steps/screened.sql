@@ -18,7 +18,9 @@ WITH found AS (
     END) AS problem), coalesce(lost.start_ns < step.end_ns, false) AS has_lost_kernels,
         coalesce(capture.start_ns < step.end_ns, false) AS captures,
         row_number() OVER by_time AS nth,
-        matmuls != lag(matmuls) OVER by_time AND matmuls = lag(matmuls, 2) OVER by_time AS takes_turn
+        -- With equal backward work, the difference may be evaluation.
+        backward != lag(backward) OVER by_time AND matmuls != lag(matmuls) OVER by_time
+            AND matmuls = lag(matmuls, 2) OVER by_time AS takes_turn
     FROM training_in(found, training_launch, weight_update) step
     LEFT JOIN weight_update first_update
         ON first_update.process_id = step.process_id AND updates > 0 AND update_number = updates_before + 1

@@ -40,7 +40,7 @@ WITH resumed AS (
 ), marked AS (
     SELECT process_id, 'markers' AS source, text, number + piece AS number, cut_ns AS start_ns,
         coalesce(lead(cut_ns) OVER (PARTITION BY process_id, start_ns ORDER BY piece), end_ns) AS end_ns,
-        pieces, updates // pieces AS updates, problem
+        pieces, updates // pieces + if(piece = pieces - 1, updates % pieces, 0) AS updates, problem
     FROM cut
 ), unmarked AS (
     -- Without a range, a kernel of the optimizer's kind is too weak a sign to count steps by.

@@ -26,6 +26,8 @@ WITH reason (left_out, code, why) AS (
         ('early', 'late_ranks', 'other ranks had not begun to record')
 ), unplaced AS (
     SELECT gpu_id FROM marked_step GROUP BY ALL HAVING bool_and(problem IS NOT DISTINCT FROM 'empty')
+), regrouped AS (
+    SELECT gpu_id FROM marker_warning JOIN used_gpu USING (process_id) WHERE code IN ('markers_merged', 'markers_split')
 ), kept AS (
     SELECT gpu_id, count(*) AS kept, sum(end_ns - start_ns) AS kept_ns, max(end_ns - start_ns) AS longest_ns
     FROM step_choice WHERE left_out IS NULL GROUP BY ALL
@@ -45,7 +47,10 @@ SELECT gpu_id, code,
         WHEN code = 'evaluation_skipped' AND sum(end_ns - start_ns) > max(kept_ns) / 4 THEN format(
             ' If that is part of training, as a rollout or a reference model is, a step takes {:,.1f} ms: {} keeps it.',
             (max(kept_ns) + sum(end_ns - start_ns)) / (max(kept) + count_if(left_out = 'extra_forward')) / 1e6,
-            if(bool_and(left_out = 'extra_forward' AND name ^@ 'ProfilerStep#' IS TRUE), '--step-pattern ProfilerStep', '--window all')
+            if(
+                bool_and(left_out = 'extra_forward' AND name ^@ 'ProfilerStep#' IS TRUE) AND gpu_id NOT IN (FROM regrouped),
+                '--step-pattern ProfilerStep', '--window all'
+            )
         )
         ELSE ''
     END

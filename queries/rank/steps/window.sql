@@ -22,13 +22,14 @@ WITH numbered AS (
     WINDOW whole AS (PARTITION BY gpu_id), by_time AS (PARTITION BY gpu_id ORDER BY start_ns, end_ns)
 ), compared AS (
     SELECT *, CASE
-        WHEN alternates THEN NULL
+        WHEN alternates THEN CASE WHEN end_ns - start_ns > 2 * median(end_ns - start_ns) OVER later_of_kind THEN 'slow_start' END
         WHEN end_ns - start_ns > 2 * median(end_ns - start_ns) FILTER (is_full) OVER later THEN 'slow_start'
         WHEN source = 'period' AND abs(matmuls / nullif(median(matmuls) FILTER (is_full) OVER later, 0) - 1) >= 0.25
             THEN 'setup'
     END AS oddity
     FROM numbered
-    WINDOW later AS (PARTITION BY gpu_id ORDER BY position ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING)
+    WINDOW later AS (PARTITION BY gpu_id ORDER BY position ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING),
+        later_of_kind AS (PARTITION BY gpu_id, matmuls ORDER BY position ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING)
 ), selectable AS (
     -- --steps means the markers' own numbers, unless it starts below the first of them.
     SELECT *,

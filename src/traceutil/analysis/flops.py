@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from traceutil.analysis.gpus import JobGpus
+from traceutil.analysis.warnings import UNKNOWN_POINTS
 from traceutil.db.build import Build
 from traceutil.errors import InputError
 from traceutil.flops.model.count import ModelFlops
@@ -29,6 +30,7 @@ _MOST_BOUNDED = 0.05  # of a count that still reads as exact
 class _Shapes(Struct, frozen=True):
     coverage: float
     unclassified: float  # a share of its own and the matmuls' time
+    unclassified_points: float
     estimated: float
     at_most: float  # the share of the model's FLOPs that is an upper bound
     executed: float | None
@@ -91,8 +93,8 @@ def place_flops(
     if executed is None and recompute_factor > 1 and totals.flops:
         executed = totals.flops * recompute_factor
     source = "model" if counted else "given" if per_step else "shapes" if share_by else None
-    may_lack = shapes.coverage < _COMPLETE or shapes.unclassified > _MOST_BOUNDED
-    is_partial = share_by == "own_shapes" and may_lack
+    may_hide = shapes.unclassified > _MOST_BOUNDED and shapes.unclassified_points >= UNKNOWN_POINTS
+    is_partial = share_by == "own_shapes" and (shapes.coverage < _COMPLETE or may_hide)
     is_bounded = share_by == "own_shapes" and shapes.at_most > _MOST_BOUNDED
     return FlopCount(
         flops=Flops(

@@ -3,7 +3,7 @@
 from statistics import fmean
 from typing import NamedTuple
 
-from traceutil.results.document import Document, Notice
+from traceutil.results.document import Document, Notice, is_pageable
 from traceutil.results.wording import figure
 from traceutil.settings.declared import Settings
 
@@ -41,7 +41,10 @@ def _against_the_gpu(logged_ms: float, document: Document, is_given: bool) -> Ju
     least_ms = max(work_ms / _MOST_KERNEL_SLOWDOWN, at_peak / 100 * document.period_ms)
     doubt = "Is it in milliseconds, and of the same step?" if is_given else _OTHER_WORK
     fact = f"the GPU alone works {figure(work_ms)} ms a step. {doubt}"
-    if logged_ms < least_ms or not is_given:
+    # The host sets a pageable copy's pace, so the profiler may slow that by any amount.
+    pageable = sum(kernel.points for kernel in document.kernels if is_pageable(kernel.name))
+    steady_ms = work_ms - pageable / 100 * document.period_ms
+    if logged_ms < least_ms or (not is_given and logged_ms * _USUAL_KERNEL_SLOWDOWN < steady_ms):
         message = f"The logged {logged_ms:g} ms is not used, as {fact}"
         return Judgement(False, Notice("logged_ignored", message))
     message = (
@@ -72,7 +75,7 @@ def _of_other_steps(logged_ms: float, document: Document, is_narrowed: bool) -> 
     if is_uneven and is_narrowed and document.period_ms > _SAME * logged_ms:
         why = "and --steps may pick the slow ones"
     elif is_uneven and logged_ms > _SAME * document.period_ms:
-        why = "with a stall that the traced ones lack, such as evaluation or a checkpoint"
+        why = "and longer than the traced ones, as when it holds an evaluation or a checkpoint"
     else:
         return None
     return Notice(

@@ -8,6 +8,7 @@ from traceutil.results.wording import figure, job_size
 from traceutil.settings.declared import Settings
 
 _WIDELY = 1.5  # times the median step
+UNKNOWN_POINTS = 2  # of unclassified kernels, from which they matter
 
 
 def job_warnings(document: doc.Document, settings: Settings, job: JobGpus) -> Iterator[doc.Notice]:
@@ -56,7 +57,7 @@ def job_warnings(document: doc.Document, settings: Settings, job: JobGpus) -> It
             f"The {waiting:.1f} points of idle.dependency may be their work, "
             f"which would raise the busy time{mfu}.",
         )
-    if (unclassified := document.points("other_compute.unclassified")) >= 2:
+    if (unclassified := document.points("other_compute.unclassified")) >= UNKNOWN_POINTS:
         yield doc.Notice(
             "unclassified",
             f"No rule knows the kernels behind {unclassified:.1f} points. "

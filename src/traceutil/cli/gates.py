@@ -42,8 +42,9 @@ def check_mfu(document: "Document", wanted: float) -> None:
     if document.mfu is None or most is None:
         raise InputError("--fail-under-mfu needs an MFU. Give a FLOP count and a known GPU.")
     raise InputError(
-        f"--fail-under-mfu {wanted:g} cannot be decided: the shapes count only part of the work, "
-        f"so MFU lies between {least:.1f}% and {most:.1f}%. Give --model or --flops-per-step."
+        f"--fail-under-mfu {wanted:g} cannot be decided: the shapes may count only part of the "
+        f"work, so MFU lies between {least:.1f}% and {most:.1f}%. Give --model or "
+        "--flops-per-step."
     )
 
 

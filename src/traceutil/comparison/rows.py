@@ -50,7 +50,7 @@ def _matmul_merge(before: Document, after: Document, ids: set[str]) -> Iterator[
         gains = any(side.points("matmul.precision") < 0 for side in (before, after))
         yield Merge(UNSPLIT, losses | {"useful", *["matmul.precision"] * gains}, reason)
     elif before.flops.is_lower_bound or after.flops.is_lower_bound:
-        reason = "Shapes count only part of the matmuls' FLOPs"
+        reason = "Shapes may count only part of the matmuls' FLOPs"
         yield Merge(MERGED, losses | {"useful", "matmul.precision"}, reason)
     elif not counts_alike(before.flops, after.flops):
         reason = "MFU and the matmul rows rest on different ways of counting FLOPs"

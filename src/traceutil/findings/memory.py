@@ -53,7 +53,7 @@ _BATCH_TABLES = Remedy(
     "memory_bound.embedding",
     "Embedding bags take passes of their own",
     "Look several tables up in one kernel, as FBGEMM and TorchRec do. For a large table, "
-    "sparse=True avoids its dense gradient, but takes SGD or SparseAdam.",
+    "sparse=True avoids its dense gradient, but Adam does not take that.",
 )
 _FUSE_CASTS = Remedy(
     "memory_bound.quantisation",

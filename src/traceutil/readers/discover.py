@@ -67,7 +67,7 @@ def _expand(given: str, skipped: list[str]) -> dict[Path, Format | None]:
     matches = [path] if path.is_dir() else _glob(path)
     if not matches:
         raise InputError(f"{given}: no such file or folder. Check the path.")
-    files = [file for match in matches for file in _files_under(match, skipped)]
+    files = [file for match in matches for file in files_under(match, skipped)]
     traces = _traces_among(files, skipped)
     if not traces:
         for file in sorted(filter(Path.is_file, files), key=_natural_order)[:_FILES_IDENTIFIED]:
@@ -86,7 +86,7 @@ def _glob(path: Path) -> list[Path]:
     return [root / name for name in glob.glob(rest, root_dir=root, recursive=True)]  # noqa: PTH207
 
 
-def _files_under(path: Path, skipped: list[str]) -> Iterator[Path]:
+def files_under(path: Path, skipped: list[str]) -> Iterator[Path]:
     def unreadable(error: OSError) -> None:
         skipped.append(f"Passed over {error.filename}: {error.strerror}.")
 

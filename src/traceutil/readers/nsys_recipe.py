@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from traceutil.errors import InputError
+from traceutil.readers.discover import files_under
 from traceutil.readers.nsys.process import run_nsys
 from traceutil.readers.registry import REPORT, format_of
 from traceutil.system.files import link_or_copy, scratch_folder
@@ -36,7 +37,7 @@ def find_reports(inputs: Sequence[str]) -> list[Path]:
     for given in inputs:
         path = Path(given)
         if given and path.is_dir():
-            found = sorted(path.rglob("*.nsys-rep"))
+            found = sorted(each for each in files_under(path, []) if each.suffix == ".nsys-rep")
         else:
             found = [path] if path.is_file() else sorted(map(Path, glob.glob(given)))  # noqa: PTH207
         if not found:

@@ -16,6 +16,9 @@ _HEADLESS_TASKS = (
     *("Classification", "QuestionAnswering", "MultipleChoice", "RewardModel"),
     "NextSentencePrediction",
 )
+# Other types' configs name these too.
+_BARE_WRAPPERS = ("LlavaModel", "Mistral3Model", "Kimi_K25Model")
+_NAMED_AS_BARE = "Blip2Model"  # it holds a whole language model
 _TASKS_WITH_HEAD = re.compile("CausalLM|ConditionalGeneration|LMHead|^$")
 _OTHER_INPUTS = {"vision_config": "images", "audio_config": "audio"}
 _OF_THE_WHOLE = ("architectures", "is_encoder_decoder")
@@ -185,7 +188,8 @@ def _with_patches(model: Architecture, config: Config) -> Architecture:
 def _is_bare(task: str, model_type: object) -> bool:
     """As Qwen2Model. Others' own classes, such as LlavaLlamaModel, may have a head."""
     name, own = (re.sub("[-_]", "", str(each).lower()) for each in (task, model_type))
-    return name in (f"{own}model", f"{own.removesuffix('text')}model")
+    is_named = name in (f"{own}model", f"{own.removesuffix('text')}model")
+    return task in _BARE_WRAPPERS or (is_named and task != _NAMED_AS_BARE)
 
 
 def _with_head(

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Self
 
 from traceutil.errors import InputError
@@ -38,6 +39,10 @@ _OF_A_RUN = (
     *(f"{kind}_parallel_size" for kind in ("tensor_model", "pipeline_model", "context")),
     *("num_layers", "hidden_size", "ffn_hidden_size", "num_experts"),
 )
+_OF_A_VOCAB = (
+    *("vocab_size", "tokenizer_type", "tokenizer_model", "tensor_model_parallel_size"),
+    *("num_layers", "hidden_size"),
+)
 _UNEVEN_STAGES = (
     "account_for_embedding_in_pipeline_split",
     "account_for_loss_in_pipeline_split",
@@ -67,9 +72,12 @@ class MegatronLog:
         # In a sorted listing that is cut short, switches such as swiglu would read as off.
         if not later and "world_size" not in arguments:
             raise InputError(f"{name} is cut short. Give it up to the line '{LISTING_END}'.")
-        if padded := _PADDED_VOCAB.search("".join([listing, *later[:1]])):
+        runs = [_listed(each) for each in later[:-1]]
+        # A run may die before it prints the padding, which its restart then does.
+        alike = [all(run.get(key) == arguments.get(key) for key in _OF_A_VOCAB) for run in runs]
+        if padded := _PADDED_VOCAB.search("".join([listing, *compress(later, [True, *alike])])):
             arguments["padded_vocab_size"] = padded[1]
-        return cls(name, arguments, [_listed(each) for each in later[:-1]])
+        return cls(name, arguments, runs)
 
     def architecture(self) -> Architecture:
         for key in self._not_countable():

@@ -39,7 +39,7 @@ def mfu_meaning(document: Document) -> str:
         return f"{meaning}. For some of its FLOPs, the shapes give only an upper bound."
     if document.mfu is not None:
         most = f", and it is {text}" if (text := summary.ceiling_text(document)) else ""
-        partial = f" Only part of its FLOPs could be counted{most}."
+        partial = f" The count may lack some of its FLOPs{most}."
         return f"{meaning}.{partial * document.flops.is_lower_bound}"
     lacks = "the GPU’s peak" if document.flops.model else "the model’s FLOPs"
     ceiling = ", so this is a ceiling, not a measurement" * bool(summary.ceiling_text(document))
