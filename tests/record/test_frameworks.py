@@ -80,12 +80,12 @@ def test_steps_phases_and_flops(jobs, results, name, ranks, passes, batches):
 def test_the_recorded_step_time_needs_no_flag(jobs, tmp_path):
     [trace] = add_kernels(jobs["trainer"][1], tmp_path / "trainer").iterdir()
     top = json.loads(trace.read_text())
-    # Stretched, as a time below a traced step that a busy machine slowed is rightly set aside.
-    first, *rest = top["traceutil"]["step_ms"] = [1e4 * ms for ms in top["traceutil"]["step_ms"]]
+    # Stretched, as a time below a traced step that a busy machine slowed is rightly set aside,
+    # and evened out, as is one that it made uneven.
+    timed = top["traceutil"]["step_ms"]
+    times = top["traceutil"]["step_ms"] = [1e4 * (ms + max(timed)) for ms in timed]
     trace.write_text(json.dumps(top))
-    # Leading steps are left out if they were slow.
-    means = [pytest.approx(fmean(times)) for times in ([first, *rest], rest, rest[1:])]
-    assert traceutil.attribute(trace).to_dict()["logged"]["step_ms"] in means
+    assert traceutil.attribute(trace).to_dict()["logged"]["step_ms"] == pytest.approx(fmean(times))
 
 
 @pytest.mark.parametrize(
