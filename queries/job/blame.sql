@@ -1,6 +1,6 @@
 -- Follows each wait back, through collectives and sends, to the GPU that was working.
 -- Makes: blamed_wait
--- Needs: job/communication, job/neighbours, job/stages
+-- Needs: job/communication, job/neighbours, job/stages, summary/steps
 
 -- One row for each step, waiting GPU, awaited GPU and link: a group, or a pair that sends.
 CREATE TABLE direct_wait AS
@@ -45,11 +45,17 @@ WITH RECURSIVE slack AS MATERIALIZED (
     GROUP BY ALL
 ), weighed AS (
     -- The root waits in the schedule's own bubble too, and that much is nobody's fault.
-    SELECT gpu_id, if(root_id = gpu_id AND NOT is_send, awaited_id, root_id) AS root_id, all_to_all_ns,
+    SELECT step, gpu_id, if(root_id = gpu_id AND NOT is_send, awaited_id, root_id) AS root_id, all_to_all_ns,
         ns * if(is_send, greatest(0, least(1, (in_sends_ns - root_slack_ns) / in_sends_ns)), 1) AS ns
     FROM direct_wait JOIN root USING (step, awaited_id, link) JOIN slack USING (step, gpu_id)
+), hole AS (
+    SELECT gpu_id, own.step AS earlier, lead(own.step) OVER (PARTITION BY gpu_id ORDER BY own.step) AS later
+    FROM step own
+    QUALIFY later > earlier + 1
 )
 SELECT gpu_id, root_id, sum(ns) AS ns, sum(all_to_all_ns) AS all_to_all_ns
 FROM weighed
 WHERE ns > 0 AND root_id != gpu_id
+    -- A GPU that leaves a step out only seems not to wait in it.
+    AND NOT EXISTS (FROM hole WHERE hole.gpu_id = root_id AND weighed.step > earlier AND weighed.step < later)
 GROUP BY ALL;

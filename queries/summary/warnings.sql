@@ -1,8 +1,8 @@
 -- What was left out, moved or guessed on each GPU.
 -- Makes: gpu_warning, file_warning
 -- Needs: rank/clock, rank/drift, rank/durations, rank/interruptions, rank/lost_launches, rank/slices
--- Needs: rank/steps/early_stop, rank/steps/warnings, rank/threads, store/schema
--- Needs: lib/keys, lib/words
+-- Needs: rank/steps/early_stop, rank/steps/extent, rank/steps/warnings, rank/steps/window
+-- Needs: rank/threads, store/schema, lib/keys, lib/words
 
 -- One row a warning about a GPU.
 CREATE TABLE gpu_warning AS
@@ -33,6 +33,8 @@ JOIN (
     SELECT gpu_id, min(launch_ns) FILTER (thread IS NOT NULL) AS first_ns, max(launch_ns) AS last_ns
     FROM slice SEMI JOIN lost_launch USING (process_id) WHERE step IS NOT NULL GROUP BY ALL
 ) USING (gpu_id)
+ANTI JOIN (FROM step_choice ANTI JOIN extent_window USING (gpu_id) WHERE left_out IS NOT NULL) unused
+    ON unused.gpu_id = used_gpu.gpu_id AND lost.start_ns >= host_start_ns AND lost.start_ns < host_end_ns
 WHERE lost.start_ns BETWEEN first_ns AND last_ns
 GROUP BY ALL
 

@@ -43,7 +43,7 @@ def test_the_latest_run_needs_no_steps_because_an_earlier_one_has_them(tmp_path)
     write_kineto(shifted(training_run(ranks=2, steps=3).timeline, {1: 0}), tmp_path / "earlier")
     timeline, process = h.one_gpu()
     h.prompt(process, h.GEMM, MS, 8 * MS)
-    write_kineto(shifted(timeline, {0: 3_600_000}), tmp_path / "later")
+    write_kineto(shifted(timeline, {0: 7_200_000}), tmp_path / "later")
     assert traceutil.attribute(tmp_path).to_dict()["window"]["total_ms"] == pytest.approx(7)
 
 

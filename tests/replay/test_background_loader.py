@@ -220,3 +220,13 @@ def test_a_run_that_waits_for_its_workers_gets_only_a_bound_elsewhere(traces, ns
 def test_a_faster_dali_gains_no_more_than_a_run_that_is_faster_throughout(traces, replayed):
     document, predictor = replayed([traces / "nsys/unet3d_a100_dali_amp.sqlite"])
     assert after(document, predictor, "loader=1.1") == pytest.approx(151 / 1.1, rel=0.02)
+
+
+@pytest.mark.parametrize(("name", "is_bound"), [(WORKERS, True), (NO_WORKERS, False)])
+def test_added_work_may_fit_inside_a_wait_for_workers(write, name, is_bound):
+    timeline = steps_of_10_ms(tail_us=10_000)
+    [process] = timeline.processes
+    for step in markers(process):
+        process.range(name, step.end_ns - 10 * MS + US, step.end_ns - US)
+    headline = traceutil.whatif(write(timeline, "torch"), {"compute": 0.5}).render()
+    assert (", at worst" in headline) == is_bound

@@ -7,6 +7,7 @@ import pytest
 import traceutil
 from tests.analysis import helpers as h
 from tests.analysis.helpers import MS, US
+from tests.analysis.test_real_captures import CAPTURES
 from tests.replay.helpers import loop
 
 
@@ -113,3 +114,12 @@ def test_the_mean_of_uneven_steps_is_not_set_against_the_slow_one(write):
 def test_a_prediction_says_that_it_starts_from_the_logged_step(write):
     unchanged = traceutil.whatif(write(slowed_by_profiler()), {"compute": 1}, logged_step_ms=12)
     assert unchanged.step_ms_before == unchanged.step_ms == pytest.approx(12, rel=0.01)
+
+
+def test_the_replays_error_on_a_long_stall_goes_with_the_stall():
+    # These steps run the same kernels, and differ only in their garbage collections.
+    first, second = (
+        traceutil.whatif(CAPTURES / "garbage", {"host": 1000}, steps=steps).step_ms
+        for steps in ("13:16", "14:17")
+    )
+    assert second == pytest.approx(first, rel=0.04)

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import pytest
 
+import traceutil
 from fixtures.pipeline import pipeline_run
 from fixtures.training import training_run
 from fixtures.transformer import Model
 from tests.analysis.helpers import MS
+from tests.helpers import messages
 from tests.replay.helpers import after, stop_capture
 
 
@@ -76,3 +78,16 @@ def test_a_real_job_whose_records_stop_early_on_three_ranks(traces, replayed):
     document, _ = replayed([traces / "torch/cnn_amd_ddp4_merged.json.gz"])
     assert document.plan[0].finding == "idle.launch_bound"
     assert 16 < document.plan[0].step_ms < 46 / 2
+
+
+def test_a_stage_is_not_blamed_for_a_step_that_it_leaves_out(write):
+    timeline = pipeline_run("1f1b", steps=4, slowdown={3: 2}).timeline
+    process = timeline.processes[1]
+    step = [each for each in process.ranges if "ProfilerStep" in each.name][1]
+    launched = {c.correlation for c in process.calls if step.start_ns <= c.start_ns < step.end_ns}
+    own = [a for a in process.activities if a.correlation in launched and not a.message]
+    process.activities.remove(own[len(own) // 2])
+    result = traceutil.attribute(write(timeline, "torch")).to_dict()
+    assert [gpu["steps"] for gpu in result["gpus"]] == [4, 3, 4, 4]
+    assert [each["rank"] for each in result["stragglers"] if each["points"] > 1] == [3]
+    assert "Left out 1 step" in messages(result, "lost_kernels")[0]

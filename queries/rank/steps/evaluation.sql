@@ -28,14 +28,14 @@ WITH named AS (
     -- What comes before every update feeds it, as a teacher or PPO's evaluate_actions does.
     QUALIFY count(DISTINCT step.start_ns) FILTER (leads) OVER (PARTITION BY own.process_id, name_id) < greatest(2, steps)
 ), held AS (
-    SELECT process_id, name_id, own.start_ns AS own_start_ns, own.end_ns AS own_end_ns, step_start_ns,
+    SELECT process_id, name_id, own.start_ns AS own_start_ns, own.end_ns AS own_end_ns, step_start_ns, step_end_ns,
         coalesce(max(own.end_ns) FILTER (leads) OVER in_step, step_start_ns) AS start_ns,
         coalesce(min(own.start_ns) FILTER (NOT leads) OVER in_step, step_end_ns) AS end_ns,
         step_matmuls - sum(matmuls) OVER in_step AS training_matmuls
     FROM placed own
     WINDOW in_step AS (PARTITION BY process_id, step_start_ns)
 )
-SELECT process_id, name_id, own_start_ns, own_end_ns, step_start_ns, start_ns, end_ns
+SELECT process_id, name_id, own_start_ns, own_end_ns, step_start_ns, step_end_ns, start_ns, end_ns
 FROM training_in(held, training_launch, weight_update)
 WHERE matmuls = training_matmuls AND forward > 0;
 

@@ -108,8 +108,20 @@ UNION ALL
 SELECT process_id, 'evaluation_skipped', format(
     'Left out {} of evaluation, such as “{}”: {:,.1f} ms on the host, and {:,.1f} ms of GPU work.',
     counted(count(*), 'range'), min(text), sum(own_end_ns - own_start_ns) / 1e6, coalesce(max(work_ns), 0) / 1e6
-)
+) || CASE WHEN max(beside_ns) > max(kept_ns) / 4 THEN format(
+    ' With that go {:,.1f} ms of the host''s time beside it, such as a checkpoint''s: --window all keeps both.', max(beside_ns) / 1e6
+) ELSE '' END
 FROM evaluation_range JOIN label USING (name_id)
+JOIN (
+    -- A step is cut at the range, and loses whatever lies beyond.
+    SELECT process_id, sum(cut_ns) AS beside_ns, sum(step_ns) AS kept_ns
+    FROM (
+        SELECT process_id, max(end_ns - start_ns) AS step_ns,
+            max(step_end_ns - step_start_ns) - step_ns - sum(own_end_ns - own_start_ns) AS cut_ns
+        FROM evaluation_range GROUP BY process_id, step_start_ns
+    )
+    GROUP BY ALL
+) USING (process_id)
 LEFT JOIN (
     SELECT own.process_id, sum(work.end_ns - work.start_ns) / count(DISTINCT gpu_id) AS work_ns
     FROM (FROM work SEMI JOIN evaluation_range USING (process_id)) work

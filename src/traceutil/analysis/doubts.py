@@ -10,7 +10,7 @@ from traceutil.replay.subtraction import faster_traffic_ms, unreplayed_ms
 from traceutil.replay.targets import Speedup
 from traceutil.replay.unprofiled import USUAL_ERROR
 from traceutil.results.document import Document, Notice
-from traceutil.results.prediction import OPEN_PIPELINE, SLACK_KEPT
+from traceutil.results.prediction import LOADER_SLACK_KEPT, OPEN_PIPELINE, SLACK_KEPT
 from traceutil.results.wording import figure, per_period, replay_subset
 
 _LEAST_POINTS = 100 * USUAL_ERROR
@@ -27,6 +27,8 @@ def bounds(
     """A sentence for each reason, other than a declined replay."""
     if sentence := _loader_bound(speedups, change, after_ms, document, predictor):
         yield sentence
+    elif after_ms > predictor.step_ms and background_wait_points(document) >= _LEAST_POINTS:
+        yield LOADER_SLACK_KEPT
     may_be_subset = document.is_subset or document.has_unknown_partners
     balances = any(isinstance(effect, Balance) for effect in change)
     of_ranks = [each.factor for each in speedups if each.rank is not None]

@@ -44,13 +44,12 @@ def _against_the_gpu(logged_ms: float, document: Document, is_given: bool) -> Ju
     # The host sets a pageable copy's pace, so the profiler may slow that by any amount.
     pageable = sum(kernel.points for kernel in document.kernels if is_pageable(kernel.name))
     steady_ms = work_ms - pageable / 100 * document.period_ms
-    if logged_ms < least_ms or (not is_given and logged_ms * _USUAL_KERNEL_SLOWDOWN < steady_ms):
+    beats_kernels = logged_ms * _USUAL_KERNEL_SLOWDOWN < steady_ms
+    if logged_ms < least_ms or (beats_kernels and not is_given):
         message = f"The logged {logged_ms:g} ms is not used, as {fact}"
         return Judgement(False, Notice("logged_ignored", message))
-    message = (
-        f"The logged {logged_ms:g} ms is used, but {fact} Gains and their MFU take the kernels "
-        "to be that much faster too."
-    )
+    message = f"The logged {logged_ms:g} ms is used, but {fact}"
+    message += " Gains and their MFU take the kernels to be that much faster too." * beats_kernels
     return Judgement(True, Notice("logged_time_short", message))
 
 

@@ -14,7 +14,7 @@ from traceutil.replay.predictor import Predictor
 from traceutil.replay.subtraction import owned_a_step_ns, subtracted_ms
 from traceutil.replay.targets import Speedup
 from traceutil.results.document import Document, Notice
-from traceutil.results.prediction import SLACK_KEPT, Answer, Match, Mfus, StepTimes
+from traceutil.results.prediction import AT_WORST, Answer, Match, Mfus, StepTimes
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def answer(question: Question, document: Document, predictor: Predictor) -> Answ
             None if predictor.declined else predictor.after_ms(change + FREE_LOADER, 0),
         ),
         mfu=mfu,
-        basis="at_best" if predictor.declined or set(caveats) - {SLACK_KEPT} else "replay",
+        basis="at_best" if predictor.declined or set(caveats) - AT_WORST else "replay",
         limit=predictor.limit(change),
         replay_error_percent=predictor.error_percent,
         replay=replay_basis(predictor),

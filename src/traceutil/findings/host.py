@@ -262,6 +262,9 @@ def _evidence(row: str, points: float, evidence: list[IdleEvidence], document: D
     top = evidence[0]
     if top.host_activity:
         verb = "for" if top.host_activity.startswith("[DALI][Executor]") else "in"
+        # A stretch is named after its longest part.
+        if row == "idle.host_code" and top.host_activity.startswith("aten::"):
+            verb = "in operators such as"
         text += f", {'mostly' if top.points > points / 2 else 'partly'} {verb} {top.host_activity}"
     elif row == "idle.data_loading":
         text += ", at a step's edge and just before a copy to the GPU"

@@ -165,8 +165,8 @@ class Predictor:
 
     def _predicted_ms(self, change: Change) -> float:
         """The measured step, plus the difference between the changed and the unchanged replay."""
-        predicted = self.step_ms + self._replayed_ms(self._base + change) - self._base_ms
-        predicted -= self._subtracted_ms(change)
+        replayed = self._replayed_ms(self._base + change) - self._subtracted_ms(change)
+        predicted = self.step_ms + replayed - self._base_ms - self._error_gone_ms(replayed)
         floor = self._floor_ms(change)
         if self.step_ms < self._base_ms and not self._replays_whole_window():
             # Where a sample of the steps runs a little long, so does its floor, unless kernels set
@@ -174,6 +174,13 @@ class Predictor:
             is_of_gpu = not self._base and floor > self._host_floor_ms(change)
             floor *= min(1, max(self.step_ms / self._base_ms, is_of_gpu * self._kernels_share))
         return max(predicted, min(floor, self.step_ms), self._least_ms, self._loader_ms(change))
+
+    def _error_gone_ms(self, replayed_ms: float) -> float:
+        """What the unchanged replay falls short by is no fixed cost, to outlast most of a step."""
+        short_ms = min(self.step_ms, self._document.period_ms) - self._base_ms
+        if short_ms <= 0 or self._base_ms <= 0:
+            return 0
+        return max(0, short_ms - max(short_ms / self._base_ms, USUAL_ERROR) * max(0, replayed_ms))
 
     def _loader_ms(self, change: Change) -> float:
         return loader_floor_ms(self._document, change) * self._logged_share()

@@ -278,6 +278,9 @@ def _mover(change: CodeChange, difference: Difference) -> Iterator[Paragraph]:
         phases = ", ".join(f"{name} {signed(ms)}" for name, ms in parts.items() if ms)
         time = f"{figure(abs(change.delta_ms))} ms"
         what = f"got {time} {'slower' if change.delta_ms > 0 else 'faster'}"
+        # Outside the passes it may be a wait for the host, which more overlap shortens too.
+        if not phases:
+            what = f"takes {time} {'more' if change.delta_ms > 0 else 'less'} of the GPU's step"
         # Its time may have moved to another name.
         if not (change.before_ms and change.after_ms):
             what = f"has its {time} only in {'BEFORE' if change.before_ms else 'AFTER'}"

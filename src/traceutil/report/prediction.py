@@ -9,7 +9,7 @@ from traceutil.report.summary import subject
 from traceutil.report.tables import Page, Paragraph, to_csv
 from traceutil.results.document import Document
 from traceutil.results.hosts import host_limits
-from traceutil.results.prediction import OPEN_PIPELINE, SLACK_KEPT, Answer
+from traceutil.results.prediction import LOADER_SLACK_KEPT, OPEN_PIPELINE, SLACK_KEPT, Answer
 from traceutil.results.wording import counted, figure, per_period, percent
 
 _NOTABLE_COPIES = 10  # points
@@ -64,7 +64,7 @@ def _verdict(answer: Answer, document: Document) -> str:
     if SLACK_KEPT in answer.caveats:
         return text + (", at worst" if answer.basis == "replay" else ", if ranks wait as traced")
     if answer.basis == "replay":
-        return text
+        return text + ", at worst" * (LOADER_SLACK_KEPT in answer.caveats)
     if OPEN_PIPELINE in answer.caveats:
         return f"{text}, if the stages wait as traced"
     # A change that also moves the waiting between ranks can pass the subtraction.

@@ -10,6 +10,11 @@ SLACK_KEPT = (
     "Waiting for untraced ranks is kept as traced, though the added work may fit inside it. So "
     "the step may lose far less, or nothing."
 )
+LOADER_SLACK_KEPT = (
+    "The wait for the loader is kept as traced, though its workers run on during the added work. "
+    "So the step may lose far less, or nothing."
+)
+AT_WORST = frozenset({SLACK_KEPT, LOADER_SLACK_KEPT})
 
 
 class StepTimes(Record, frozen=True):
