@@ -1,6 +1,6 @@
 -- Follows each wait back, through collectives and sends, to the GPU that was working.
 -- Makes: blamed_wait
--- Needs: job/communication, job/neighbours, job/stages, summary/steps
+-- Needs: job/communication, job/gpus, job/neighbours, job/stages, summary/steps
 
 -- One row for each step, waiting GPU, awaited GPU and link: a group, or a pair that sends.
 CREATE TABLE direct_wait AS
@@ -37,25 +37,26 @@ WITH RECURSIVE slack AS MATERIALIZED (
     SELECT walk.step, awaited_id, walk.link, next[1], next[2], list_append(visited, next[1])
     FROM walk JOIN onward ON onward.step = walk.step AND onward.gpu_id = at_id AND onward.link = at_link
     WHERE NOT list_contains(visited, next[1]) AND len(visited) < 64
+), lacking AS (
+    -- A GPU that leaves a step out only seems not to wait in it.
+    SELECT gpu_id AS at_id, step, true AS is_lacking
+    FROM (SELECT gpu_id FROM gpu QUALIFY steps < max(steps) OVER ()) CROSS JOIN (SELECT DISTINCT step FROM direct_wait)
+    ANTI JOIN step own USING (gpu_id, step)
 ), root AS (
     -- All take the same time over a step, so the one that waits least works most.
-    SELECT walk.step, awaited_id, link, arg_min(at_id, (coalesce(slack_ns, 0), len(visited))) AS root_id,
-        min(coalesce(slack_ns, 0)) AS root_slack_ns
-    FROM walk LEFT JOIN slack ON slack.step = walk.step AND slack.gpu_id = at_id
+    SELECT walk.step, awaited_id, link, arg_min(at_id, (is_lacking IS TRUE, coalesce(slack_ns, 0), len(visited))) AS root_id,
+        min(coalesce(slack_ns, 0)) FILTER (is_lacking IS NULL) AS root_slack_ns
+    FROM walk LEFT JOIN lacking USING (at_id, step)
+    LEFT JOIN slack ON slack.step = walk.step AND slack.gpu_id = at_id
     GROUP BY ALL
 ), weighed AS (
     -- The root waits in the schedule's own bubble too, and that much is nobody's fault.
-    SELECT step, gpu_id, if(root_id = gpu_id AND NOT is_send, awaited_id, root_id) AS root_id, all_to_all_ns,
+    SELECT gpu_id, if(root_id = gpu_id AND NOT is_send, awaited_id, root_id) AS root_id, all_to_all_ns,
         ns * if(is_send, greatest(0, least(1, (in_sends_ns - root_slack_ns) / in_sends_ns)), 1) AS ns
     FROM direct_wait JOIN root USING (step, awaited_id, link) JOIN slack USING (step, gpu_id)
-), hole AS (
-    SELECT gpu_id, own.step AS earlier, lead(own.step) OVER (PARTITION BY gpu_id ORDER BY own.step) AS later
-    FROM step own
-    QUALIFY later > earlier + 1
+    WHERE NOT is_send OR root_slack_ns IS NOT NULL
 )
 SELECT gpu_id, root_id, sum(ns) AS ns, sum(all_to_all_ns) AS all_to_all_ns
 FROM weighed
 WHERE ns > 0 AND root_id != gpu_id
-    -- A GPU that leaves a step out only seems not to wait in it.
-    AND NOT EXISTS (FROM hole WHERE hole.gpu_id = root_id AND weighed.step > earlier AND weighed.step < later)
 GROUP BY ALL;

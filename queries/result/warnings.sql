@@ -59,7 +59,7 @@ FROM gpu HAVING min(steps) < max(steps)
 UNION ALL
 SELECT 'step_lacking', format(
     'Step {} is left out on rank {} and not on all the others, which may wait for it there. '
-    || 'Choose the steps with --steps.', min(step), arg_min(rank, (step, rank))
+    || 'It is not replayed, which skews the gains. Choose the steps with --steps.', min(step), arg_min(rank, (step, rank))
 )
 FROM (
     SELECT rank, step + 1 AS step, lead(step) OVER (PARTITION BY gpu_id ORDER BY step) > step + 1 AS is_skipped

@@ -312,12 +312,12 @@ def test_a_range_of_evaluation_is_given_by_its_gpu_work_too(analyse):
 def test_a_checkpoint_that_goes_with_the_evaluation_before_it_is_said(analyse, saving_ms):
     loop = trained(3)
     loop.process.range("validation", *loop.evaluate(4))
-    loop.rank.host_ns += saving_ms * MS
+    loop.rank.host_ns = loop.rank.drained_ns + saving_ms * MS
     for _ in range(3):
         loop.train()
     loop.mark()
     [message] = messages(analyse(loop.timeline).to_dict(), "evaluation_skipped")
-    assert re.findall(r"With that go ([\d.]+) ms", message) == ["300.0"] * bool(saving_ms)
+    assert re.findall(r"Also left out: ([\d.]+) ms", message) == ["300.0"] * bool(saving_ms)
 
 
 def test_a_wait_for_evaluation_that_is_left_out_is_no_work_of_the_host(analyse):

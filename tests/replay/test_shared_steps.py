@@ -6,7 +6,7 @@ import pytest
 
 import traceutil
 from fixtures.pipeline import pipeline_run
-from fixtures.training import training_run
+from fixtures.training import Stall, training_run
 from fixtures.transformer import Model
 from tests.analysis.helpers import MS
 from tests.helpers import messages
@@ -80,14 +80,26 @@ def test_a_real_job_whose_records_stop_early_on_three_ranks(traces, replayed):
     assert 16 < document.plan[0].step_ms < 46 / 2
 
 
-def test_a_stage_is_not_blamed_for_a_step_that_it_leaves_out(write):
-    timeline = pipeline_run("1f1b", steps=4, slowdown={3: 2}).timeline
-    process = timeline.processes[1]
-    step = [each for each in process.ranges if "ProfilerStep" in each.name][1]
+def lose_a_kernel(process, position):
+    step = [each for each in process.ranges if "ProfilerStep" in each.name][position]
     launched = {c.correlation for c in process.calls if step.start_ns <= c.start_ns < step.end_ns}
     own = [a for a in process.activities if a.correlation in launched and not a.message]
     process.activities.remove(own[len(own) // 2])
+
+
+@pytest.mark.parametrize("position", [0, 1, 3])
+def test_a_stage_is_not_blamed_for_a_step_that_it_leaves_out(write, position):
+    timeline = pipeline_run("1f1b", steps=4, slowdown={3: 2}).timeline
+    lose_a_kernel(timeline.processes[1], position)
     result = traceutil.attribute(write(timeline, "torch")).to_dict()
     assert [gpu["steps"] for gpu in result["gpus"]] == [4, 3, 4, 4]
     assert [each["rank"] for each in result["stragglers"] if each["points"] > 1] == [3]
     assert "Left out 1 step" in messages(result, "lost_kernels")[0]
+
+
+def test_a_rank_that_is_late_in_a_step_that_it_leaves_out_is_still_blamed(write):
+    timeline = training_run(ranks=3, stalls=[Stall("gc", 300 * MS, [2], steps=[2])]).timeline
+    lose_a_kernel(timeline.processes[2], 2)
+    result = traceutil.attribute(write(timeline, "torch")).to_dict()
+    assert [gpu["steps"] for gpu in result["gpus"]] == [4, 4, 3]
+    assert result["stragglers"][0]["rank"] == 2

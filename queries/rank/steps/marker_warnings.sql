@@ -1,7 +1,8 @@
 -- What was done to the markers, and where they may not be whole steps.
 -- Makes: marker_warning
 -- Needs: rank/steps/evaluation, rank/steps/markers, rank/steps/merged, rank/steps/split
--- Needs: rank/steps/updates, rank/steps/warmup, rank/threads, rank/work, store/schema, lib/time, lib/words
+-- Needs: rank/steps/updates, rank/steps/warmup, rank/threads, rank/work, store/schema
+-- Needs: lib/gaps, lib/time, lib/words
 -- Parameters: $num_steps, $selects, $step_pattern, $use_steps
 
 -- One row a warning about a process.
@@ -108,17 +109,21 @@ UNION ALL
 SELECT process_id, 'evaluation_skipped', format(
     'Left out {} of evaluation, such as “{}”: {:,.1f} ms on the host, and {:,.1f} ms of GPU work.',
     counted(count(*), 'range'), min(text), sum(own_end_ns - own_start_ns) / 1e6, coalesce(max(work_ns), 0) / 1e6
-) || CASE WHEN max(beside_ns) > max(kept_ns) / 4 THEN format(
-    ' With that go {:,.1f} ms of the host''s time beside it, such as a checkpoint''s: --window all keeps both.', max(beside_ns) / 1e6
+) || CASE WHEN max(idle_ns) > greatest(max(work_ns) / 4, long_silence_ns()) THEN format(
+    ' Also left out: {:,.1f} ms that follow the end of that work, as for a checkpoint: --window all keeps both.', max(idle_ns) / 1e6
 ) ELSE '' END
 FROM evaluation_range JOIN label USING (name_id)
-JOIN (
-    -- A step is cut at the range, and loses whatever lies beyond.
-    SELECT process_id, sum(cut_ns) AS beside_ns, sum(step_ns) AS kept_ns
-    FROM (
-        SELECT process_id, max(end_ns - start_ns) AS step_ns,
-            max(step_end_ns - step_start_ns) - step_ns - sum(own_end_ns - own_start_ns) AS cut_ns
-        FROM evaluation_range GROUP BY process_id, step_start_ns
+LEFT JOIN (
+    -- A step is cut at the range, and loses whatever follows that.
+    SELECT process_id, sum(idle_ns) AS idle_ns FROM (
+        SELECT cut.process_id, greatest(0, step_end_ns - greatest(from_ns, max(work.end_ns))) AS idle_ns
+        FROM (FROM work SEMI JOIN evaluation_range USING (process_id)) work
+        ASOF JOIN (
+            SELECT process_id, end_ns AS cut_ns, step_end_ns, max(own_end_ns) AS from_ns
+            FROM evaluation_range WHERE end_ns < step_end_ns GROUP BY ALL
+        ) cut ON cut.process_id = work.process_id AND launch_ns >= cut_ns
+        WHERE launch_ns < from_ns AND is_model_work
+        GROUP BY cut.process_id, step_end_ns, from_ns
     )
     GROUP BY ALL
 ) USING (process_id)

@@ -176,9 +176,12 @@ class Predictor:
         return max(predicted, min(floor, self.step_ms), self._least_ms, self._loader_ms(change))
 
     def _error_gone_ms(self, replayed_ms: float) -> float:
-        """What the unchanged replay falls short by is no fixed cost, to outlast most of a step."""
+        """What the unchanged replay falls short by is no fixed cost, to outlast most of a step.
+
+        With a sample of the steps it may be one: a stall in a step that is not replayed.
+        """
         short_ms = min(self.step_ms, self._document.period_ms) - self._base_ms
-        if short_ms <= 0 or self._base_ms <= 0:
+        if short_ms <= 0 or self._base_ms <= 0 or not self._replays_every_step():
             return 0
         return max(0, short_ms - max(short_ms / self._base_ms, USUAL_ERROR) * max(0, replayed_ms))
 
@@ -201,9 +204,12 @@ class Predictor:
 
     def _replays_whole_window(self) -> bool:
         """Every step of every GPU, as traced: its floor is then measured, not estimated."""
+        return self._replays_every_step() and not self._base
+
+    def _replays_every_step(self) -> bool:
         gpus = self.graph.gpus
         is_whole = all(gpu.periods == gpu.window_periods for gpu in gpus)
-        return is_whole and len(gpus) == len(self._document.gpus) and not self._base
+        return is_whole and len(gpus) == len(self._document.gpus)
 
     def _replayed_ms(self, change: Change) -> float:
         durations = self._changer.durations(change)

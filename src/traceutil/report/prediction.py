@@ -63,8 +63,12 @@ def _verdict(answer: Answer, document: Document) -> str:
         text += f", MFU {most}{percent(mfu.before)} → {most}{percent(mfu.after)}"
     if SLACK_KEPT in answer.caveats:
         return text + (", at worst" if answer.basis == "replay" else ", if ranks wait as traced")
+    if LOADER_SLACK_KEPT in answer.caveats:
+        return text + (
+            ", at worst" if answer.basis == "replay" else ", if the waits stay as traced"
+        )
     if answer.basis == "replay":
-        return text + ", at worst" * (LOADER_SLACK_KEPT in answer.caveats)
+        return text
     if OPEN_PIPELINE in answer.caveats:
         return f"{text}, if the stages wait as traced"
     # A change that also moves the waiting between ranks can pass the subtraction.

@@ -11,8 +11,8 @@ SLACK_KEPT = (
     "the step may lose far less, or nothing."
 )
 LOADER_SLACK_KEPT = (
-    "The wait for the loader is kept as traced, though its workers run on during the added work. "
-    "So the step may lose far less, or nothing."
+    "The wait for the loader is kept as traced, though its workers may use the added time, and "
+    "the wait shrink by as much."
 )
 AT_WORST = frozenset({SLACK_KEPT, LOADER_SLACK_KEPT})
 
