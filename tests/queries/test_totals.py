@@ -5,6 +5,7 @@ def test_a_large_count_loses_none_of_its_small_parts():
     """Kernels share an operator's FLOPs, so the parts need not be whole."""
     with sql.database(threads=1) as con:
         con.execute("CREATE TABLE grouped_collective (parallelism VARCHAR)")
+        con.execute("CREATE TABLE gpu AS SELECT 1001 AS window_ns")
         con.execute("""
             CREATE TABLE kernel_work AS
             SELECT if(range = 0, 2 ** 52, 0.25) AS flops, flops AS model_flops,
