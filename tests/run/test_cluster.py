@@ -1,8 +1,11 @@
 """A real Dask cluster, of worker processes on loopback."""
 
+import json
+import logging
 import os
 import signal
 import socket
+import subprocess
 import sys
 import time
 from dataclasses import replace
@@ -159,6 +162,38 @@ def test_losing_the_scheduler_is_a_refusal(distributed, job, monkeypatch, tmp_pa
         monkeypatch.setattr(cluster.progress, "report", report)
         with pytest.raises(InputError, match="Lost the scheduler"):
             attribute(job, scheduler=empty.scheduler_address)
+
+
+@pytest.fixture
+def killable_scheduler(distributed, tmp_path):
+    """A scheduler in a process of its own, and its address."""
+    contact = tmp_path / "scheduler"
+    command = [sys.executable, "-m", "distributed.cli.dask_scheduler", "--no-dashboard"]
+    command += ["--host=127.0.0.1", "--port=0", "--dashboard-address=127.0.0.1:0"]
+    with subprocess.Popen([*command, f"--scheduler-file={contact}"]) as process:
+        try:
+            while not (contact.exists() and contact.read_text().endswith("}")):
+                assert process.poll() is None
+                time.sleep(0.05)
+            yield process, json.loads(contact.read_text())["address"]
+        finally:
+            process.kill()
+
+
+def test_a_killed_scheduler_logs_no_traceback(killable_scheduler, job, monkeypatch, caplog):
+    process, address = killable_scheduler
+
+    def report(stage, advance=0):
+        if stage == "Waiting for workers":
+            process.kill()
+
+    log = logging.getLogger("distributed.client")
+    monkeypatch.setattr(log, "handlers", [caplog.handler])
+    monkeypatch.setattr(cluster.progress, "report", report)
+    with pytest.raises(InputError, match="Lost the scheduler"):
+        attribute(job, scheduler=address)
+    assert "Traceback" not in caplog.text
+    assert not log.disabled
 
 
 def test_an_unreachable_scheduler_is_refused(distributed, job, monkeypatch):

@@ -1,5 +1,6 @@
 """Summarises batches on a Dask cluster whose workers see the same files."""
 
+import logging
 import time
 import warnings
 from collections.abc import Generator, Iterator, Sequence
@@ -63,12 +64,16 @@ def _client(address: str) -> Iterator[Any]:
         raise InputError(
             f"Cannot reach a Dask scheduler at {address} ({error}). Check the address."
         ) from None
+    # Dask logs a lost scheduler with several tracebacks.
+    log = logging.getLogger("distributed.client")
+    was_disabled, log.disabled = log.disabled, True
     try:
         yield client
     except (CancelledError, ConnectionError, distributed.comm.core.CommClosedError):
         raise InputError(f"Lost the scheduler at {address}. Check it, and run again.") from None
     finally:
         client.close()
+        log.disabled = was_disabled
 
 
 def _check_workers(client: Any) -> None:
