@@ -47,7 +47,7 @@ FROM clock_drift
 UNION ALL
 SELECT gpu_id, 'kernels_interrupted', format(
     '{} short kernels took about {:.1f} ms longer than others of the same size, as when another process has the GPU in turns. '
-    || 'Such pauses lengthen kernels in every row, so their rates and the findings mislead. See with nvidia-smi what else runs there.',
+    || 'Such pauses lengthen kernels in every row, so their rates and the findings mislead. See what else runs there.',
     kernels, turn_ns / 1e6
 )
 FROM interruption

@@ -281,3 +281,14 @@ def test_a_round_trip_is_not_called_reading_back(tmp_path):
 
     fix = traceutil.attribute(poorer("activation_offload", tmp_path, only_cuda)).findings.fix[0]
     assert fix.startswith("Copy ahead on a side stream")
+
+
+def test_a_shared_gpu_of_amds_is_looked_at_with_amds_tool(tmp_path):
+    trace = json.loads(raw("shared_gpu"))
+    for device in trace["deviceProperties"]:
+        device["name"] = "AMD Instinct MI300X"
+    (tmp_path / "rank0.json").write_text(json.dumps(trace))
+    document = traceutil.attribute(tmp_path).to_dict()
+    assert messages(document, "kernels_interrupted")
+    assert "See with amd-smi" in str(document["findings"])
+    assert "nvidia-smi" not in str(document)
