@@ -204,6 +204,11 @@ def test_any_bare_wrapper_has_no_head(config, model_type, task):
     assert count(config(values)).per_token == LLAMA_3_8B_AT_8K - 6 * 4096 * 128256
 
 
+def test_blip_2s_bare_class_holds_a_whole_language_model(config):
+    values = {"model_type": "blip-2", "architectures": ["Blip2Model"], "text_config": LLAMA_3_8B}
+    assert count(config(values)).per_token == LLAMA_3_8B_AT_8K
+
+
 def test_a_head_given_to_a_bare_model_stays_tied(config):
     tied = {**LLAMA_3_8B, "tie_word_embeddings": True}
     whole = count(config(tied), convention="6n")

@@ -7,7 +7,7 @@ import pytest
 import traceutil
 from fixtures.kineto import write_kineto
 from fixtures.nsys import write_nsys
-from tests.analysis.helpers import MS, codes, marked_steps
+from tests.analysis.helpers import GEMM, MS, US, codes, marked_steps, one_gpu, prompt
 from tests.readers.builders import kernel, launch
 
 PEAK = {"device": 0, "allocated_bytes": 3 * 2**30, "reserved_bytes": 4 * 2**30}
@@ -95,6 +95,19 @@ def test_timed_steps_that_did_other_work_are_no_base_for_gains(step_ms, code, tm
     result = traceutil.attribute(recorded(tmp_path, "torch", {"step_ms": step_ms}))
     assert result.to_dict()["logged"] is None
     assert code in codes(result)
+
+
+@pytest.mark.parametrize(("memory", "is_used"), [("Pageable", True), ("Pinned", False)])
+def test_only_a_pageable_copy_may_be_far_quicker_without_the_profiler(memory, is_used, tmp_path):
+    timeline, process = one_gpu()
+    for start in range(MS, 31 * MS, 10 * MS):
+        process.range(f"ProfilerStep#{start // (10 * MS)}", start, start + 10 * MS)
+        process.copy("h2d", start + MS, start + 6 * MS, launch=(start + MS - 5 * US, start + MS))
+        prompt(process, GEMM, start + 6 * MS, start + 10 * MS)
+    [path] = write_kineto(timeline, tmp_path)
+    trace = json.loads(path.read_text().replace("Pinned", memory))
+    path.write_text(json.dumps({"traceutil": {"step_ms": [6] * 5}} | trace))
+    assert ("logged_ignored" not in codes(traceutil.attribute(path))) == is_used
 
 
 def test_a_stall_among_the_timed_steps_counts_and_is_flagged(store):
