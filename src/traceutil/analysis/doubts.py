@@ -25,10 +25,11 @@ def bounds(
     predictor: Predictor,
 ) -> Iterator[str]:
     """A sentence for each reason, other than a declined replay."""
+    is_slowdown = after_ms > predictor.step_ms and any(each.factor < 1 for each in speedups)
     if sentence := _loader_bound(speedups, change, after_ms, document, predictor):
         yield sentence
-    elif after_ms > predictor.step_ms and any(each.factor < 1 for each in speedups):
-        yield from [LOADER_SLACK_KEPT] * (background_wait_points(document) >= _LEAST_POINTS)
+    elif is_slowdown and background_wait_points(document) >= _LEAST_POINTS:
+        yield LOADER_SLACK_KEPT
     may_be_subset = document.is_subset or document.has_unknown_partners
     balances = any(isinstance(effect, Balance) for effect in change)
     of_ranks = [each.factor for each in speedups if each.rank is not None]
