@@ -7,7 +7,27 @@
 
 -- One row a warning about a process.
 CREATE TABLE marker_warning AS
-WITH matmul_launch AS (FROM training_launch WHERE NOT is_update)
+WITH matmul_launch AS (
+    FROM training_launch WHERE NOT is_update
+), evaluators_work AS NOT MATERIALIZED (
+    FROM work SEMI JOIN evaluation_range USING (process_id) WHERE is_model_work
+), in_evaluation AS (
+    SELECT own.process_id, sum(work.end_ns - work.start_ns) / count(DISTINCT gpu_id) AS work_ns
+    FROM evaluators_work work
+    ASOF JOIN evaluation_range own ON own.process_id = work.process_id AND launch_ns >= own_start_ns
+    WHERE launch_ns < own_end_ns
+    GROUP BY ALL
+), cut AS (
+    -- A step is cut at the range, and loses whatever follows that.
+    SELECT process_id, end_ns AS cut_ns, step_end_ns, max(own_end_ns) AS from_ns
+    FROM evaluation_range WHERE end_ns < step_end_ns GROUP BY ALL
+), after_evaluation AS (
+    SELECT cut.process_id, greatest(0, step_end_ns - greatest(from_ns, max(work.end_ns))) AS idle_ns
+    FROM evaluators_work work
+    ASOF JOIN cut ON cut.process_id = work.process_id AND launch_ns >= cut_ns
+    WHERE launch_ns < from_ns
+    GROUP BY cut.process_id, step_end_ns, from_ns
+)
 SELECT process_id, 'markers_merged' AS code, format(
     'Markers such as “{}” are parts of a step, as the weights are updated once in {} of them{}. They were merged.',
     arg_min(text, start_ns), quantile_disc(markers, 0.5), if(is_whole, '', ' or more')
@@ -113,27 +133,8 @@ SELECT process_id, 'evaluation_skipped', format(
     ' Also left out: {:,.1f} ms that follow the end of that work, as for a checkpoint: --window all keeps both.', max(idle_ns) / 1e6
 ) ELSE '' END
 FROM evaluation_range JOIN label USING (name_id)
-LEFT JOIN (
-    -- A step is cut at the range, and loses whatever follows that.
-    SELECT process_id, sum(idle_ns) AS idle_ns FROM (
-        SELECT cut.process_id, greatest(0, step_end_ns - greatest(from_ns, max(work.end_ns))) AS idle_ns
-        FROM (FROM work SEMI JOIN evaluation_range USING (process_id)) work
-        ASOF JOIN (
-            SELECT process_id, end_ns AS cut_ns, step_end_ns, max(own_end_ns) AS from_ns
-            FROM evaluation_range WHERE end_ns < step_end_ns GROUP BY ALL
-        ) cut ON cut.process_id = work.process_id AND launch_ns >= cut_ns
-        WHERE launch_ns < from_ns AND is_model_work
-        GROUP BY cut.process_id, step_end_ns, from_ns
-    )
-    GROUP BY ALL
-) USING (process_id)
-LEFT JOIN (
-    SELECT own.process_id, sum(work.end_ns - work.start_ns) / count(DISTINCT gpu_id) AS work_ns
-    FROM (FROM work SEMI JOIN evaluation_range USING (process_id)) work
-    ASOF JOIN evaluation_range own ON own.process_id = work.process_id AND launch_ns >= own_start_ns
-    WHERE launch_ns < own_end_ns AND is_model_work
-    GROUP BY ALL
-) USING (process_id)
+LEFT JOIN (SELECT process_id, sum(idle_ns) AS idle_ns FROM after_evaluation GROUP BY ALL) USING (process_id)
+LEFT JOIN in_evaluation USING (process_id)
 GROUP BY process_id
 
 UNION ALL

@@ -11,12 +11,10 @@ from traceutil.analysis.warnings import UNKNOWN_POINTS
 from traceutil.db.build import Build
 from traceutil.errors import InputError
 from traceutil.flops.model.count import ModelFlops
-from traceutil.results.document import Flops, Notice
+from traceutil.results.document import FULL_COVERAGE, Flops, Notice
 from traceutil.settings.declared import Settings
 
-# Shapes that cover this much of the matmul time are taken to cover it all,
-_COMPLETE = 0.995
-# and those that cover this much to show how the work is divided.
+# Shapes that cover this much of the matmul time are taken to show how the work is divided.
 _REPRESENTATIVE = 0.8
 # A GeForce boosts past its rated peak, which exact shapes can then prove.
 _FEWEST_FLOPS = 1e5
@@ -94,7 +92,7 @@ def place_flops(
         executed = totals.flops * recompute_factor
     source = "model" if counted else "given" if per_step else "shapes" if share_by else None
     may_hide = shapes.unclassified > _MOST_BOUNDED and shapes.unclassified_points >= UNKNOWN_POINTS
-    is_partial = share_by == "own_shapes" and (shapes.coverage < _COMPLETE or may_hide)
+    is_partial = share_by == "own_shapes" and (shapes.coverage < FULL_COVERAGE or may_hide)
     is_bounded = share_by == "own_shapes" and shapes.at_most > _MOST_BOUNDED
     return FlopCount(
         flops=Flops(
@@ -168,7 +166,7 @@ def _share_by(
         # Shapes can divide a total only among all who share it, or among equals.
         if not (is_unequal and job.is_subset):
             return "shapes"
-        if shapes.coverage >= _COMPLETE or not stage_shares:
+        if shapes.coverage >= FULL_COVERAGE or not stage_shares:
             return "own_shapes"
     return "stage" if stage_shares else "mean"
 

@@ -3,7 +3,7 @@
 from statistics import fmean
 from typing import NamedTuple
 
-from traceutil.results.document import Document, Notice, is_pageable
+from traceutil.results.document import Document, Notice, pageable_points
 from traceutil.results.wording import figure
 from traceutil.settings.declared import Settings
 
@@ -42,8 +42,7 @@ def _against_the_gpu(logged_ms: float, document: Document, is_given: bool) -> Ju
     doubt = "Is it in milliseconds, and of the same step?" if is_given else _OTHER_WORK
     fact = f"the GPU alone works {figure(work_ms)} ms a step. {doubt}"
     # The host sets a pageable copy's pace, so the profiler may slow that by any amount.
-    pageable = sum(kernel.points for kernel in document.kernels if is_pageable(kernel.name))
-    steady_ms = work_ms - pageable / 100 * document.period_ms
+    steady_ms = work_ms - pageable_points(document) / 100 * document.period_ms
     beats_kernels = logged_ms * _USUAL_KERNEL_SLOWDOWN < steady_ms
     if logged_ms < least_ms or (beats_kernels and not is_given):
         message = f"The logged {logged_ms:g} ms is not used, as {fact}"

@@ -78,10 +78,10 @@ def predict(
 ) -> tuple[Answer, Document]:
     if isinstance(speedups, Mapping):
         parsed = [targets.speedup(str(target), factor) for target, factor in speedups.items()]
+    elif isinstance(speedups, Iterable) and not isinstance(speedups, str):
+        parsed = [targets.parse_speedup(str(text)) for text in speedups]
     else:
-        is_one = isinstance(speedups, str) or not isinstance(speedups, Iterable)
-        texts = [] if speedups is None else [speedups] if is_one else speedups
-        parsed = [targets.parse_speedup(str(text)) for text in texts]
+        parsed = [] if speedups is None else [targets.parse_speedup(str(speedups))]
     check_output(output, traces, request)
     return pipeline.predict(_as_list(traces), request, Question(parsed, bool(balance)))
 

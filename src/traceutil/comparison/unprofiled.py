@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from traceutil.results.difference import UnprofiledChange
-from traceutil.results.document import Document, Notice, is_pageable
+from traceutil.results.document import Document, Notice, pageable_points
 from traceutil.results.wording import figure
 
 _LIKE_CHANGES = 0.15  # a few steps at the host's pace can differ by a tenth between runs
@@ -56,8 +56,7 @@ def _doubt(side: Document) -> str | None:
     """Why the logged steps may be unlike the traced ones, which may hold a stall of their own."""
     if any(warning.code == "uneven_timing" for warning in side.warnings):
         return "were uneven"
-    pageable = (kernel.points for kernel in side.kernels if is_pageable(kernel.name))
-    slowed = sum(map(side.points, _PROFILERS_ROWS)) + sum(pageable)
+    slowed = sum(map(side.points, _PROFILERS_ROWS)) + pageable_points(side)
     # A slowed host makes some gaps long, but long gaps alone are a stall.
     slowed += min(slowed, side.points("idle.host_code"))
     if side.logged and side.logged.step_ms < (1 - slowed / 100 - _UNEXPLAINED) * side.period_ms:

@@ -43,16 +43,20 @@ def proposals(document: Document) -> Iterator[Proposal]:
     if not (matmuls := [kernel for kernel in kernels if kernel.is_matmul]):
         return
     points, in_matmuls = sum(map(repeating_points, kernels)), sum(map(repeating_points, matmuls))
-    others = f" The kernels between them take {duration(points - in_matmuls, document)} more."
+    evidence = (
+        f"Repeated matmuls take {duration(in_matmuls, document)}, "
+        f"led by {largest_by(matmuls, repeating_points)}."
+    )
+    if in_matmuls < _NEARLY_ALL * points:
+        evidence += (
+            f" The kernels between them take {duration(points - in_matmuls, document)} more."
+        )
     finding = Finding(
         id="matmul.recompute",
         title="The forward pass is partly run twice",
         rows=["matmul.recompute"] * bool(document.points("matmul.recompute")),
         points=points,
-        evidence=f"Repeated matmuls take {duration(in_matmuls, document)}, "
-        f"led by {largest_by(matmuls, repeating_points)}."
-        + others
-        * (in_matmuls < _NEARLY_ALL * points),
+        evidence=evidence,
         fix=f"If memory allows, checkpoint fewer layers, or {_selection(matmuls)}.",
         assumption="with no checkpointing",
     )

@@ -9,7 +9,7 @@ from traceutil.findings.stragglers import may_be_last_by_design, steadily_late
 from traceutil.report.hosts import host_verdict, memory_text
 from traceutil.report.logged import logged_pace
 from traceutil.report.slow_steps import uneven_steps
-from traceutil.results.document import Document, Straggler
+from traceutil.results.document import FULL_COVERAGE, Document, Straggler
 from traceutil.results.wording import (
     blame,
     counted,
@@ -112,7 +112,7 @@ def _flops_source(document: Document) -> str:
     if flops.source == "shapes":
         coverage = f"{flops.shape_coverage:.0%} of matmul time"
         text = f"FLOPs: {amount}, {_executed(document, periods)}, from shapes covering {coverage}."
-        if flops.is_lower_bound and flops.shape_coverage >= 0.995:
+        if flops.is_lower_bound and flops.shape_coverage >= FULL_COVERAGE:
             text += " Unclassified kernels may do more."
         if flops.is_lower_bound and document.mfu is not None:
             text += " --model or --flops-per-step settles the MFU."
@@ -147,7 +147,7 @@ def _other_utilisations(document: Document) -> Iterator[str]:
         return
     if document.hfu is not None and percent(document.hfu) != percent(mfu):
         flops = document.flops
-        is_partial = flops.model_from_shapes is not None and flops.shape_coverage < 0.995
+        is_partial = flops.model_from_shapes is not None and flops.shape_coverage < FULL_COVERAGE
         is_partial |= flops.is_lower_bound
         yield f"HFU {'at least ' * is_partial}{percent(document.hfu)}"
     least = "at least " * document.flops.is_lower_bound

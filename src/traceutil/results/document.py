@@ -14,6 +14,7 @@ SCHEMA_VERSION = 1
 CODE_VIEWS = ("module", "source", "range", "operator")
 OUTSIDE_KERNELS = ("idle", "comm", "copy")  # the rows in which no kernel computes
 _LEAST_UNSEEN_POINTS = 2
+FULL_COVERAGE = 0.995  # shapes that cover this much of the matmul time are taken to cover it all
 TAIL_KEY = "(smaller ones)"
 CPU_COLLECTIVE = "gloo:"  # how its range begins
 ON_SCORES = "attention"  # the context of kernels that pass over unfused attention's scores
@@ -510,6 +511,10 @@ class Document(Record, frozen=True, kw_only=True):
 def is_pageable(name: str) -> bool:
     """Whether it names a copy to or from host memory that is not pinned."""
     return "Pageable" in name
+
+
+def pageable_points(document: Document) -> float:
+    return sum(kernel.points for kernel in document.kernels if is_pageable(kernel.name))
 
 
 def is_under(row_id: str, prefix: str) -> bool:
