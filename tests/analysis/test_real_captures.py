@@ -131,13 +131,21 @@ def test_a_somewhat_longer_logged_step_is_more_of_the_stall_that_fills_it():
     assert "outside the traced steps" not in text_of(run)
 
 
-# The step's FLOPs take 15.5 ms at the peak, and its kernels 29.
+# The step's FLOPs take 15.5 ms at the peak, its matmuls 21.6, and all its kernels 29.
+# So with all kernels faster alike, the matmuls pass the peak in a step of under 20.8 ms.
 @pytest.mark.parametrize(
-    ("logged_ms", "doubts"), [(15, {"logged_ignored"}), (22, {"logged_time_short"}), (28, set())]
+    ("logged_ms", "doubts"),
+    [(15, {"logged_ignored"}), (20, {"logged_ignored"}), (22, {"logged_time_short"}), (28, set())],
 )
 def test_a_logged_time_under_the_gpus_own_is_doubted(logged_ms, doubts):
     run = traceutil.attribute(CAPTURES / "baseline", logged_step_ms=logged_ms)
     assert {code for code in codes(run) if code.startswith("logged")} == doubts
+
+
+def test_a_logged_time_must_have_room_for_recomputed_flops_too():
+    # The model's own FLOPs would fit.
+    run = traceutil.attribute(CAPTURES / "checkpointing", logged_step_ms=22)
+    assert "logged_ignored" in codes(run)
 
 
 @pytest.mark.parametrize("flag", [{"run_length": "100k"}, {"logged_step_ms": 29}])

@@ -37,19 +37,29 @@ def _against_the_gpu(logged_ms: float, document: Document, is_given: bool) -> Ju
     work_ms = fmean(gpu.gpu_work_ms or 0 for gpu in document.gpus)
     if not document.window.steps or logged_ms * _USUAL_KERNEL_SLOWDOWN >= work_ms:
         return Judgement()
-    at_peak = document.points("useful") + min(0, document.points("matmul.precision"))
-    least_ms = max(work_ms / _MOST_KERNEL_SLOWDOWN, at_peak / 100 * document.period_ms)
     doubt = "Is it in milliseconds, and of the same step?" if is_given else _OTHER_WORK
     fact = f"the GPU alone works {figure(work_ms)} ms a step. {doubt}"
     # The host sets a pageable copy's pace, so the profiler may slow that by any amount.
     steady_ms = work_ms - pageable_points(document) / 100 * document.period_ms
     beats_kernels = logged_ms * _USUAL_KERNEL_SLOWDOWN < steady_ms
+    least_ms = max(work_ms / _MOST_KERNEL_SLOWDOWN, _at_peak_ms(steady_ms, document))
     if logged_ms < least_ms or (beats_kernels and not is_given):
         message = f"The logged {logged_ms:g} ms is not used, as {fact}"
         return Judgement(False, Notice("logged_ignored", message))
     message = f"The logged {logged_ms:g} ms is used, but {fact}"
     message += " Gains and their MFU take the kernels to be that much faster too." * beats_kernels
     return Judgement(True, Notice("logged_time_short", message))
+
+
+def _at_peak_ms(work_ms: float, document: Document) -> float:
+    """That work, once all kernels are so much faster that the matmuls reach the peak."""
+    executed = document.hfu or document.points("useful")
+    at_peak = executed + min(0, document.points("matmul.precision"))
+    if at_peak <= 0:
+        return 0
+    # Unclassified kernels may be matmuls.
+    taken = max(at_peak, document.matmul_percent + document.points("other_compute"))
+    return work_ms * at_peak / taken
 
 
 def _unlike_the_mean(logged_ms: float, document: Document, is_given: bool) -> Notice | None:
