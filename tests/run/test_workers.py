@@ -159,6 +159,19 @@ def test_no_worker_outlives_a_killed_parent(job, tmp_path):
     assert not alive
 
 
+def test_no_worker_hears_the_terminals_ctrl_c(job):
+    script = (
+        "import os, signal, sys, traceutil, traceutil.run.inputs, traceutil.run.workers\n"
+        "from traceutil.run.batch import summarise\n"
+        "traceutil.run.inputs.BATCH_WEIGHT = 1\n"
+        "def interrupted(*given): os.kill(os.getpid(), signal.SIGINT); return summarise(*given)\n"
+        "traceutil.run.workers.summarise = interrupted\n"
+        "print(len(traceutil.attribute(sys.argv[1:], jobs=2).gpus))"
+    )
+    run = subprocess.run([sys.executable, "-c", script, *job[:2]], capture_output=True, text=True)
+    assert (run.stdout, run.stderr) == ("2\n", "")
+
+
 def test_workers_do_not_run_the_callers_script_again(job, tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
