@@ -97,6 +97,15 @@ def test_a_count_that_shapes_only_bound_is_hedged_in_the_headline(traces):
     assert "or less" not in traceutil.attribute(path, flops_per_step="14.44T").render()
 
 
+@pytest.mark.parametrize(("count", "is_bound"), [((), True), (("--flops-per-step=14.44T",), False)])
+def test_what_rests_on_an_upper_bound_of_mfu_says_so(traces, count, is_bound):
+    path = traces / "torch/moe_ep_b200_bf16.json.gz"
+    done = cli("diff", path, path, "--fail-under-mfu", 5, *count)
+    assert done.returncode == 0
+    assert ("if the bounds are tight" in done.stdout) == is_bound
+    assert ("passes on an upper bound" in done.stderr) == is_bound
+
+
 def test_a_count_that_misses_the_main_gemms_is_not_shown_as_all_there_is(traces):
     before, after = (
         traceutil.attribute(traces / f"torch/moe_ep_b200_{each}.json.gz")

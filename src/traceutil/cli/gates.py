@@ -31,6 +31,11 @@ def check_mfu(document: "Document", wanted: float) -> None:
     if document.mfu is not None and least >= wanted:
         if 0 < least / 100 < wanted < 1:
             warn(f"--fail-under-mfu is in percent, and {wanted:g} means {wanted:g}%.")
+        if document.flops.is_upper_bound:
+            warn(
+                f"--fail-under-mfu passes on an upper bound: MFU is {least:.2f}% or less. "
+                "Give --model or --flops-per-step."
+            )
         return
     if most is not None and not most >= wanted:
         shown = f"{most:.2f}" if round(most, 2) < wanted else f"{most:g}"

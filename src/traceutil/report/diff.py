@@ -192,7 +192,8 @@ def mfu_change(difference: Difference) -> str:
 
 def mfu_note(difference: Difference) -> str:
     if difference.mfu.delta is not None:
-        return f"{signed(difference.mfu.delta)} points"
+        is_bounded = difference.before.flops.is_upper_bound or difference.after.flops.is_upper_bound
+        return f"{signed(difference.mfu.delta)} points{', if the bounds are tight' * is_bounded}"
     mfu = difference.mfu
     if mfu.before is not None and mfu.after is not None:
         sides = (
