@@ -18,7 +18,7 @@ SELECT rank, device, name, host, launches_graphs, steps, window_ns, any_value(st
     any_value(queue_ns) / coalesce(steps, 1) / 1e6 AS host_queue_full_ms,
     any_value(lead_ns) / 1e6 AS host_lead_ms,
     any_value(loader_ns) / coalesce(steps, 1) / 1e6 AS loader_work_ms,
-    any_value(COLUMNS(['memory_bytes', 'peak_allocated_bytes', 'peak_reserved_bytes', 'paused_percent', 'pause_ms']))
+    any_value(COLUMNS(['vendor', 'memory_bytes', 'peak_allocated_bytes', 'peak_reserved_bytes', 'paused_percent', 'pause_ms']))
 FROM gpu
 LEFT JOIN gpu_stage USING (gpu_id)
 LEFT JOIN host_time USING (gpu_id)

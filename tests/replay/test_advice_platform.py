@@ -56,3 +56,10 @@ def test_flash_attention_4_is_not_told_to_try_itself(write, name, is_old):
     [finding] = findings_of(write(timeline, "torch"), flops_per_step="0.5T").values()
     fix = finding["fix"]
     assert ("predates the GPU" in fix) == is_old
+
+
+def test_an_unnamed_gpu_is_known_as_amds_by_its_runtime(write):
+    timeline = running(MI300X, "batched_transpose_32x32_half", "igemm_fwd_gtcx3_nhwc_bf16")
+    [path] = write(timeline, "torch")
+    path.write_text(path.read_text().replace(MI300X.name, "").replace('"cudaLaunch', '"hipLaunch'))
+    assert "PYTORCH_MIOPEN_SUGGEST_NHWC=1" in fixes(path)

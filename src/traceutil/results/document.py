@@ -122,6 +122,7 @@ class Gpu(Record, frozen=True):
     loader_work_ms: float | None = None
     paused_percent: float | None = None
     pause_ms: float | None = None
+    vendor: str | None = None
 
 
 class SubLedger(Record, frozen=True):

@@ -1,11 +1,8 @@
 """Advice is written for NVIDIA's GPUs, and reworded here for AMD's."""
 
-import re
-
 from traceutil.results.document import Document
 
 SHOW_CLOCKS = "nvidia-smi -q -d CLOCK,PERFORMANCE"
-_AMD = re.compile(r"(?i)\b(amd|instinct|radeon|mi\d{3})")
 _ON_AMD = {
     SHOW_CLOCKS: "amd-smi metric",
     "nvidia-smi topo -m": "amd-smi topology",
@@ -16,7 +13,7 @@ _ON_AMD = {
 
 
 def for_vendor(text: str, document: Document) -> str:
-    if any(_AMD.search(gpu.name or document.hardware.gpu or "") for gpu in document.gpus):
+    if any(gpu.vendor == "amd" for gpu in document.gpus):
         for nvidias, amds in _ON_AMD.items():
             text = text.replace(nvidias, amds)
     return text
