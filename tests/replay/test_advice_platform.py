@@ -63,3 +63,15 @@ def test_an_unnamed_gpu_is_known_as_amds_by_its_runtime(write):
     [path] = write(timeline, "torch")
     path.write_text(path.read_text().replace(MI300X.name, "").replace('"cudaLaunch', '"hipLaunch'))
     assert "PYTORCH_MIOPEN_SUGGEST_NHWC=1" in fixes(path)
+
+
+def test_a_run_without_tf32_is_given_its_switch(write):
+    text = fixes(write(running(H100, "volta_sgemm_128x64_nn"), "torch"), precision="tf32")
+    assert "set_float32_matmul_precision" in text
+
+
+def test_a_run_in_tf32_is_not_told_to_turn_it_on(traces):
+    # Most of its convolutions use tensor cores, and the others are cuDNN's fallbacks.
+    text = fixes(traces / "nsys/unet3d_a100_dali_tf32.sqlite", precision="tf32")
+    assert "Other convolutions run in tf32" in text
+    assert "Allow tf32" not in text

@@ -26,6 +26,10 @@ _WIDEN = (
 )
 SLOW_PRECISIONS = ("fp64", "fp32", "tf32")
 _AUTOCAST_PRECISIONS = ("bf16", "fp16")
+_TF32_SWITCHES = {
+    "gemm": "torch.set_float32_matmul_precision('high')",
+    "conv": "torch.backends.cudnn.allow_tf32 = True",
+}
 _BYTES = {"fp64": 8, "fp32": 4, "tf32": 4, "bf16": 2, "fp16": 2, "fp8": 1, "int8": 1, "fp4": 0.5}
 EXECUTED = ("useful", "matmul.recompute", "matmul.extra_flops")
 _UNAVOIDABLE = (*EXECUTED, "matmul.sustained", "matmul.bandwidth")
@@ -183,6 +187,8 @@ def _precision(kind: str, kernels: list[Kernel], document: Document) -> Finding:
             f"torch.autocast, or cast their inputs to {half}."
         )
         assumption = f"at the same efficiency in {half}"
+    elif reference == "tf32" and all(kernel.precision == "fp32" for kernel in kernels):
+        fix = _tf32_fix(kind, document)
     if autocasts and all(kernel.precision == "fp64" for kernel in kernels):
         fix = f"Where accuracy allows, cast their inputs to {reference}: autocast skips fp64."
     elif reference == "fp16" and not any(kernel.precision == "fp16" for kernel in document.kernels):
@@ -217,6 +223,15 @@ def _precision(kind: str, kernels: list[Kernel], document: Document) -> Finding:
         fix=fix,
         assumption=assumption,
     )
+
+
+def _tf32_fix(kind: str, document: Document) -> str:
+    if any((kernel.kind, kernel.precision) == (kind, "tf32") for kernel in document.kernels):
+        return (
+            f"Other {_NOUNS[kind]} run in tf32, so it is allowed there. Unless it is turned off "
+            "for these, the library has no such kernel for them: try sizes in multiples of 8."
+        )
+    return f"Allow tf32: {_TF32_SWITCHES[kind]}."
 
 
 def _half_precision_in_use(kind: str, slow_points: float, document: Document) -> str | None:
