@@ -36,14 +36,15 @@ WITH part AS (
 ), by_size AS (
     -- The fastest calls of each size hold the least waiting.
     SELECT kind, "group", group_size, parallelism, size, sum(fraction) AS calls, bool_or(is_complete) AS is_timed,
-        coalesce(median(time) FILTER (is_complete), min(time)) AS time
+        coalesce(median(time) FILTER (is_complete), min(time)) AS time,
+        coalesce(avg(part.time) FILTER (is_complete), avg(part.time)) AS mean_time
     FROM part
     WHERE size > 0
     GROUP BY ALL
 ), fit AS (
     SELECT kind, "group", group_size, parallelism,
         greatest(regr_intercept(time, size), 0) AS latency_ns, regr_slope(time, size) AS ns_per_byte,
-        least(100, 100 * latency_ns * sum(calls) / sum(time * calls)) AS latency_percent
+        least(100, 100 * latency_ns * sum(calls) / sum(mean_time * calls)) AS latency_percent
     FROM by_size
     GROUP BY kind, "group", group_size, parallelism
     HAVING max(size) >= greatest(2 * min(size), 256 * 1024) AND ns_per_byte > 0 AND regr_r2(time, size) >= 0.8

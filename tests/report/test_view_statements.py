@@ -88,6 +88,19 @@ def test_one_rank_needs_three_sizes_for_a_latency(write, sizes, latency_us):
     assert ("That may be waiting for other ranks" in text) == bool(latency_us)
 
 
+def test_latency_is_a_share_of_the_slow_calls_time_too(write):
+    timeline, process = h.one_gpu()
+    timeline.job_size, group = 2, Group(0, (0, 1))
+    process.groups.append(group)
+    for number, (size, waits_us) in enumerate([(1, 0), (2, 0), (4, 0), (4, 7000)]):
+        start = (number + 1) * MS
+        message = Message("all_reduce", group, *[size * 10**6] * 2, number)
+        end = start + (500 + 100 * size + waits_us) * US
+        process.kernel(h.ALL_REDUCE, start, end, launch=(start - 5 * US, start), message=message)
+    [collective] = traceutil.attribute(write(timeline)).to_dict()["collectives"]
+    assert collective["latency_percent"] == pytest.approx(100 * 4 * 500 / (600 + 700 + 900 + 7900))
+
+
 @pytest.mark.parametrize(
     ("name", "is_flagged"),
     [(h.GEMM, False), ("cutlass_75_tensorop_bf16_s1688gemm_bf16_128x128_nt_align1", True)],

@@ -7,7 +7,14 @@ from traceutil.report.hosts import hosts_page
 from traceutil.report.ledger import families
 from traceutil.report.slow_steps import usual_ms, what_grew
 from traceutil.report.tables import Column, Page, Paragraph, Row, Table
-from traceutil.results.document import CODE_VIEWS, Document, IdleEvidence, SubLedger, Where
+from traceutil.results.document import (
+    CODE_VIEWS,
+    Collective,
+    Document,
+    IdleEvidence,
+    SubLedger,
+    Where,
+)
 from traceutil.results.wording import (
     blame_verb,
     figure,
@@ -138,12 +145,7 @@ def _collectives(document: Document) -> Iterator[Paragraph | Table]:
             doubt = ", so it takes a faster path" * (each.bus_gbs > _ABOVE_THE_LINK * each.link_gbs)
             fits.append(f"{name} reaches {share} of a link of {figure(each.link_gbs)} GB/s{doubt}.")
         if each.latency_us is not None and each.fitted_gbs:
-            fits.append(
-                f"{name} fits {figure(each.latency_us)} µs + size ÷ {figure(each.fitted_gbs)} "
-                f"GB/s, so latency is {each.latency_percent:.0f}% of its time."
-                + " That may be waiting for other ranks."
-                * each.includes_waiting
-            )
+            fits.append(_fit(name, each))
     headers = ("calls", "MB", "exposed", "wait", "hidden", "alg", "bus")
     yield Table(
         [Column("collective, group", wraps=True), *(Column(h, right=True) for h in headers)],
@@ -151,6 +153,18 @@ def _collectives(document: Document) -> Iterator[Paragraph | Table]:
         f"Communication of a GPU {per_period(document)} (times in ms, bandwidths in GB/s)",
     )
     yield from (Paragraph(fit, tight=index > 0) for index, fit in enumerate(fits))
+
+
+def _fit(name: str, collective: Collective) -> str:
+    assert collective.latency_us is not None and collective.fitted_gbs
+    line = f"{figure(collective.latency_us)} µs + size ÷ {figure(collective.fitted_gbs)} GB/s"
+    share = f"so latency is {collective.latency_percent:.0f}% of its time"
+    if not collective.includes_waiting:
+        return f"{name} fits {line}, {share}."
+    return (
+        f"{name} fits {line} in its fastest calls, {share}. That may be waiting for other ranks, "
+        "as may all that slower calls add."
+    )
 
 
 def _sites(document: Document) -> Iterator[Table]:
