@@ -214,7 +214,7 @@ def test_scaling_without_flops_states_both_assumptions(result):
 
 
 def test_a_side_without_steps_is_refused(files, result):
-    with pytest.raises(InputError, match=r"AFTER has no steps.*--num-steps"):
+    with pytest.raises(InputError, match=r"AFTER has no steps.*out --window all.*--num-steps"):
         traceutil.diff(result("base"), files("base"), window="all")
 
 

@@ -94,7 +94,7 @@ def _loader_bound(
         return "A slower loader in the background may lengthen the wait by more than that."
     if awaits or work_ms or not is_faster:
         return "A background loader may not keep that pace, and the GPU would then wait for it."
-    return "The whole wait for data is taken to shrink by that factor."
+    return "All the host's time in the loader is taken to shrink by that factor."
 
 
 def warnings(
@@ -171,8 +171,7 @@ def _logged_time(document: Document, predictor: Predictor) -> Iterator[Notice]:
             "logged_not_replayed",
             f"No host is fast enough for the logged {figure(logged_ms)} ms: the replay stops at "
             f"{figure(reached_ms)}. Kernels, collectives and any wait for data keep their traced "
-            "times, so the change may be overstated. Is the logged time in milliseconds, and of "
-            "the same step?",
+            "times, so the change may be overstated. Is the logged time of the same step?",
         )
     elif logged_ms > (1 + USUAL_ERROR) * max(document.period_ms, reached_ms):
         yield Notice(

@@ -140,7 +140,8 @@ def _other_work(before: Document, after: Document) -> str | None:
         advice = f". That may be only because the ranks' shares differ: {by_time}"
     elif 1 - min(work, 1 / work) <= _doubted_share(after if work > 1 else before):
         advice = f". That may be only in the counting: {by_time}"
-    return f"A step of AFTER counts {work:.2f}× the FLOPs of one of BEFORE{advice}."
+    ratio = f"{work:.2f}" if work >= 0.1 else f"{work:.2g}"
+    return f"A step of AFTER counts {ratio}× the FLOPs of one of BEFORE{advice}."
 
 
 def _other_partial_work(before: Document, after: Document) -> str | None:

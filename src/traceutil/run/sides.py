@@ -58,8 +58,11 @@ def _result(source: DiffSide, options: RunOptions) -> Document:
         except InputError as error:
             raise InputError(f"{source.label}: {error}") from None
     if not document.window.step_ms:
+        ways = f"{again} --step-pattern REGEX or"
+        if source.settings.window == "all" and not isinstance(source.given, Document):
+            ways = "Leave out --window all, or add"
         raise InputError(
-            f"{source.label} has no steps, so there is no step time to compare. {again} "
-            "--step-pattern REGEX or --num-steps N; --num-steps 1 compares the whole capture."
+            f"{source.label} has no steps, so there is no step time to compare. {ways} "
+            "--num-steps N; --num-steps 1 compares the whole capture."
         )
     return document
