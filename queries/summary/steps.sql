@@ -11,9 +11,13 @@ WHERE left_out IS NULL
 UNION ALL
 SELECT gpu_id, 0, 'extent', NULL, start_ns, end_ns, steps FROM extent_window;
 
--- One row for each GPU of which --steps leaves a step out.
+-- One row for each GPU of which --steps leaves a step out, with a chosen step's time over that of such a one.
 CREATE TABLE narrowed_window AS
-SELECT DISTINCT gpu_id FROM step_choice WHERE left_out = 'unselected';
+SELECT gpu_id, avg(end_ns - start_ns) FILTER (left_out IS NULL)
+    / median(end_ns - start_ns) FILTER (left_out = 'unselected' AND why_no_step IS NULL) AS chosen_ratio
+FROM step_choice
+GROUP BY gpu_id
+HAVING bool_or(left_out = 'unselected');
 
 -- One row for each GPU whose steps have no numbers of their own, whichever of them are analysed.
 -- With --num-steps none may be dropped, as it counts them all.

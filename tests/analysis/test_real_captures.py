@@ -300,3 +300,19 @@ def test_a_shared_gpu_of_amds_is_looked_at_with_amds_tool(tmp_path):
     assert messages(document, "kernels_interrupted")
     assert "See with amd-smi" in str(document["findings"])
     assert "nvidia-smi" not in str(document)
+
+
+@pytest.mark.parametrize(("steps", "is_used"), [("4:5", False), ("0:4", True)])
+def test_the_recorded_time_is_not_that_of_a_slow_step_picked_alone(steps, is_used):
+    # The last step takes 234 ms, of which 195 are copies, and the loop's own mean is 204.
+    run = traceutil.attribute(CAPTURES / "activation_offload", steps=steps)
+    assert (run.to_dict()["logged"] is not None) == is_used
+    assert ("logged_time_unlike" in codes(run)) != is_used
+
+
+def test_an_efficiency_row_beyond_its_kernels_time_is_explained():
+    # Its attention runs on tf32 cores, for 15 ms of a step of 318.
+    assert "They take only 4.7 in all" in text_of(
+        traceutil.attribute(CAPTURES / "fp32", precision="fp32")
+    )
+    assert "They take only" not in text("fp32")

@@ -131,7 +131,7 @@ def analyse_job(
         graph = load_graph(build) if wanted.replays else None
         for name in wanted.files:
             build.make(name)
-    is_used, doubt = logged_time.judged(document, settings, is_logged_given, known.is_narrowed)
+    is_used, doubt = logged_time.judged(document, settings, is_logged_given, known.chosen_ratio)
     notes = [*notes, doubt] if doubt else notes
     if not is_used:
         settings = dataclasses.replace(settings, logged_step_ms=None)

@@ -19,8 +19,10 @@ class Judgement(NamedTuple):
     doubt: Notice | None = None
 
 
-def judged(document: Document, settings: Settings, is_given: bool, is_narrowed: bool) -> Judgement:
-    """`is_given` if typed, not stored by the recorder; `is_narrowed` if --steps drops a step."""
+def judged(
+    document: Document, settings: Settings, is_given: bool, chosen_ratio: float | None
+) -> Judgement:
+    """`is_given` if typed, not stored by the recorder. `chosen_ratio` is that of `Completed`."""
     if not (logged_ms := settings.logged_step_ms):
         return Judgement()
     too_short = _against_the_gpu(logged_ms, document, is_given)
@@ -28,7 +30,7 @@ def judged(document: Document, settings: Settings, is_given: bool, is_narrowed: 
     if is_given:
         return Judgement(True, unlike) if unlike and too_short.is_used else too_short
     # The recorder's time is in the right unit, so slow steps explain it better.
-    if unlike := unlike or _of_other_steps(logged_ms, document, is_narrowed):
+    if unlike := unlike or _of_other_steps(logged_ms, document, chosen_ratio):
         return Judgement(False, unlike)
     return too_short
 
@@ -78,16 +80,23 @@ def _unlike_the_mean(logged_ms: float, document: Document, is_given: bool) -> No
     )
 
 
-def _of_other_steps(logged_ms: float, document: Document, is_narrowed: bool) -> Notice | None:
+def _of_other_steps(
+    logged_ms: float, document: Document, chosen_ratio: float | None
+) -> Notice | None:
     is_uneven = any(warning.code == "uneven_timing" for warning in document.warnings)
-    if is_uneven and is_narrowed and document.period_ms > _SAME * logged_ms:
-        why = "and --steps may pick the slow ones"
+    is_shorter = document.period_ms > _SAME * logged_ms
+    if is_uneven and chosen_ratio and is_shorter:
+        why = "uneven steps, and --steps may pick the slow ones"
     elif is_uneven and logged_ms > _SAME * document.period_ms:
-        why = "and longer than the traced ones, as when it holds an evaluation or a checkpoint"
+        why = (
+            "uneven steps, and longer than the traced ones, as when it holds an evaluation or a "
+            "checkpoint"
+        )
+    elif is_shorter and (chosen_ratio or 1) > _SAME:
+        why = "several steps, and --steps picks slow ones"
     else:
         return None
     return Notice(
         "logged_time_unlike",
-        f"The {figure(logged_ms)} ms without the profiler is a mean of uneven steps, {why}. "
-        "It is not used.",
+        f"The {figure(logged_ms)} ms without the profiler is a mean of {why}. It is not used.",
     )

@@ -23,7 +23,7 @@ class _Recorded(Struct):
     logged_host_ms: float | None
     model_arguments: str | None
     has_steps: bool
-    is_narrowed: bool
+    chosen_ratio: float | None
     gpus: int
     job_gpus: int | None
 
@@ -34,7 +34,7 @@ class Completed:
     model: ModelFlops | None
     notes: list[Notice]
     host_ms: float | None = None  # of a step without the profiler
-    is_narrowed: bool = False  # --steps leaves out some of the recorder's steps
+    chosen_ratio: float | None = None  # if --steps leaves some out, a step's time over theirs
 
 
 def completed(build: Build, settings: Settings, model: ModelFlops | None) -> Completed:
@@ -44,7 +44,7 @@ def completed(build: Build, settings: Settings, model: ModelFlops | None) -> Com
         return _with_command_line(recorded, settings, model)
     settings = replace(settings, logged_step_ms=settings.logged_step_ms or recorded.logged_step_ms)
     known = _with_command_line(recorded, settings, model)
-    return replace(known, host_ms=recorded.logged_host_ms, is_narrowed=recorded.is_narrowed)
+    return replace(known, host_ms=recorded.logged_host_ms, chosen_ratio=recorded.chosen_ratio)
 
 
 def _with_command_line(

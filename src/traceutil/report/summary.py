@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import PurePath
 
+from traceutil.findings.evidence import points_in
 from traceutil.findings.imbalance import UNEVEN_LAYERS
 from traceutil.findings.matmuls import SLOW_PRECISIONS
 from traceutil.findings.stragglers import may_be_last_by_design, steadily_late
@@ -258,10 +259,17 @@ def _low_precision(document: Document) -> Iterator[str]:
         casts = document.points("memory_bound.quantisation")
         cost = f"cost {casts:.1f}" if casts >= 0.05 else "cannot be told from the other kernels"
         need_casts = any(kernel.precision not in SLOW_PRECISIONS for kernel in faster)
-        yield (
+        text = (
             f"Matmuls in a faster precision than {document.hardware.precision} gain {credit:.1f} "
             f"points.{f' Their casts {cost}.' * need_casts}"
         )
+        taken = sum(kernel.points for kernel in faster)
+        if (inefficiency := points_in(faster, "matmul.efficiency")) > taken:
+            text += (
+                f" They take only {taken:.1f} in all: their {inefficiency:.1f} points in the "
+                "efficiency rows are time at that slower peak, which no fix can gain."
+            )
+        yield text
 
 
 def omissions(document: Document) -> str:
