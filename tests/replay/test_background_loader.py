@@ -9,9 +9,9 @@ from msgspec.structs import replace
 import traceutil
 from fixtures.timeline import Group, Message, Timeline
 from fixtures.training import training_run
-from tests.analysis.helpers import ALL_REDUCE, FP32_GEMM, GEMM, MS, US
+from tests.analysis.helpers import ALL_REDUCE, FP32_GEMM, GEMM, MS, US, one_gpu
 from tests.replay.helpers import after, loop
-from traceutil.replay.changes import ScaleHost
+from traceutil.replay.changes import FREE_LOADER, ScaleHost
 from traceutil.replay.graph import LOADER
 from traceutil.replay.loader import loader_work_ms
 from traceutil.report.advice import gain
@@ -230,3 +230,38 @@ def test_added_work_may_fit_inside_a_wait_for_workers(write, name, is_bound):
         process.range(name, step.end_ns - 10 * MS + US, step.end_ns - US)
     headline = traceutil.whatif(write(timeline, "torch"), {"compute": 0.5}).render()
     assert (", at worst" in headline) == is_bound
+
+
+def held_up(how, late_us=10):
+    """Steps of 10 ms of work. Before its first launch, the host is held for 4 ms."""
+    timeline, process = one_gpu()
+    for step in range(4):
+        start = MS + 14_100 * US * step
+        freed = start + 4 * MS - late_us * US
+        process.range(f"step {step}", start, start + 14_100 * US)
+        process.range("[DALI][Executor] RunGPU", start, freed + 90 * US * (how == "lock"), thread=9)
+        # The loader's upload keeps the GPU busy, so no idle time shows the wait.
+        launch = (start, start + 2 * US)
+        process.copy("h2d", start + 2 * US, start + 4 * MS, launch=launch, stream=13, thread=9)
+        if how == "lock":
+            process.call("cudaMemcpyAsync", start + 3 * US, freed, thread=9)
+        ready = start + 4 * MS
+        launch = (start + 5 * US if how == "lock" else ready, ready + 5 * US)
+        process.kernel(GEMM, ready + 5 * US, ready + 10 * MS, launch=launch)
+        process.call("cudaDeviceSynchronize", ready + 10 * US, ready + 10 * MS + 5 * US)
+    return timeline
+
+
+@pytest.mark.parametrize("how", ["silence", "lock"])
+@pytest.mark.parametrize(("late_us", "expected_ms"), [(10, 10.1), (1500, 14.1)])
+def test_a_wait_that_ends_with_the_loaders_is_its_doing(write, replayed, how, late_us, expected_ms):
+    _, predictor = replayed(write(held_up(how, late_us), "nsys"))
+    assert predictor.after_ms(FREE_LOADER, 0) == pytest.approx(expected_ms, abs=0.1)
+
+
+def test_a_free_loader_leaves_the_real_u_net_its_kernels_alone(traces):
+    result = traceutil.attribute(traces / "nsys/unet3d_a100_dali_amp.sqlite")
+    kernels_ms = result.step_ms * (1 - (result.points("idle") + result.points("copy.h2d")) / 100)
+    first = result.plan.iloc[0]
+    assert first.finding == "idle.data_loading"
+    assert first.step_ms == pytest.approx(kernels_ms, rel=0.02)
