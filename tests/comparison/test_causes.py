@@ -9,7 +9,7 @@ from fixtures import transformer
 from fixtures.kineto import write_kineto
 from fixtures.pipeline import pipeline_run
 from fixtures.stalls import Stall
-from fixtures.timeline import Group, Message
+from fixtures.timeline import Group, Message, Tensor, Timeline
 from fixtures.training import training_run
 from fixtures.transformer import Model
 from tests.analysis.helpers import (
@@ -360,3 +360,35 @@ def test_twice_the_work_is_noticed_though_shapes_count_only_a_part(traces):
     )
     assert "step times are of different work" in " ".join(repr(traceutil.diff(short, long)).split())
     assert "different_work" not in set(traceutil.diff(long, alike).warnings.code)
+
+
+def gemms(name, ms, ranks=1, rows=4096):
+    timeline = Timeline()
+    for _ in range(ranks):
+        process = timeline.process()
+        operands = Tensor((rows, 4096)), Tensor((4096, 4096))
+        process.operator("aten::mm", MS - 10 * US, MS + US, args=operands)
+        prompt(process, name, MS, (1 + ms) * MS)
+    return timeline
+
+
+@pytest.mark.parametrize(
+    ("before", "after_ms", "sign"),
+    [
+        ((GEMM, 10), 11, None),
+        ((GEMM, 10), 8, "More GPUs seldom"),
+        ((FP32_GEMM, 10), 11, "another precision"),
+    ],
+)
+def test_scaling_is_doubted_where_more_than_the_count_changed(compared, before, after_ms, sign):
+    after = gemms(GEMM, after_ms, ranks=2)
+    warnings = compared(gemms(*before), after, num_steps=1).warnings
+    doubts = list(warnings.message[warnings.code == "not_only_scaling"])
+    assert [sign in each for each in doubts] == [True] * bool(sign)
+
+
+@pytest.mark.parametrize("rows", [4096, 8192])
+def test_new_kernels_on_new_shapes_are_said_to_be(compared, rows):
+    after = gemms(GEMM.replace("128x256", "256x128"), 20, rows=rows)
+    causes = compared(gemms(GEMM, 10), after, num_steps=1).causes
+    assert ("on other shapes" in " ".join(causes.explanation)) == (rows != 4096)

@@ -8,7 +8,7 @@ from typing import Literal
 from traceutil.comparison import kernels, unprofiled
 from traceutil.comparison.causes import find_causes
 from traceutil.comparison.code import code_changes
-from traceutil.comparison.kernel_causes import hides_kernels
+from traceutil.comparison.kernel_causes import hides_kernels, matmul_precisions_differ
 from traceutil.comparison.mfu import MfuShares
 from traceutil.comparison.noise import noise_ms
 from traceutil.comparison.rows import counts_alike, needed_merges, row_changes
@@ -19,6 +19,7 @@ from traceutil.results.wording import figure
 
 _ROUNDING_MS = 1e-6
 _SAME_WORK = 0.02
+_SUPERLINEAR_PERCENT = 110
 _RECLASSED = 0.01  # of the step
 
 
@@ -195,6 +196,7 @@ def _mismatches(before: Document, after: Document) -> Iterator[Notice]:
             "The sides hold different ranks. A rank that works longer waits less, so time may move "
             "between communication and other rows with no change in the run.",
         )
+    yield from _more_than_scaling(before, after)
     yield from unprofiled.warnings(before, after)
     yield from _slow_memory(before, after)
     if hides_kernels(before) != hides_kernels(after):
@@ -211,6 +213,20 @@ def _mismatches(before: Document, after: Document) -> Iterator[Notice]:
             f"above all as {was} in BEFORE and {now} in AFTER. That may be no change in the run, "
             "as when only one trace records its operators.",
         )
+
+
+def _more_than_scaling(before: Document, after: Document) -> Iterator[Notice]:
+    if not (scaling := _scaling(before, after)):
+        return
+    least = scaling.efficiency_percent or min(scaling.weak_percent, scaling.strong_percent)
+    if matmul_precisions_differ(before, after):
+        sign = "Most matmuls run in another precision"
+    elif scaling.after_gpus > scaling.before_gpus and least > _SUPERLINEAR_PERCENT:
+        sign = "More GPUs seldom make each one so much faster"
+    else:
+        return
+    message = f"{sign}, so the scaling efficiency is probably not that of the GPU count alone."
+    yield Notice("not_only_scaling", message)
 
 
 def _slow_memory(before: Document, after: Document) -> Iterator[Notice]:

@@ -35,6 +35,14 @@ def hides_kernels(document: Document) -> bool:
     return sum(kernel.points for kernel in document.kernels if kernel.kind == "graph") >= 1
 
 
+def matmul_precisions_differ(before: Document, after: Document) -> bool:
+    was, now = (
+        _commonest_precision([k for k in side.kernels if k.is_matmul and k.precision])
+        for side in (before, after)
+    )
+    return bool(was and now) and was != now and {was, now} != _HALF
+
+
 def kernel_causes(before: Document, after: Document) -> Iterator[Cause]:
     # Kernels that moved into a graph have not gone away.
     as_one = hides_kernels(before) != hides_kernels(after)
@@ -163,7 +171,9 @@ def _what_happened(old: list[Kernel], new: list[Kernel], before: Document, after
     if moved := _moved_precision(old, new):
         return moved
     if delta and (owned_ms(added) - owned_ms(gone)) / delta >= 0.5:
-        return _Why(_pace_of_the_rest(old, new) + _turnover(gone, added))
+        # Other sizes make a library choose other kernels.
+        resized = _on_shapes(old, new) * _shapes(old).isdisjoint(_shapes(new))
+        return _Why(_pace_of_the_rest(old, new) + _turnover(gone, added) + resized)
     if (calls(new) - calls(old)) * delta > 0 and _by_counts_ms(old, new) / delta >= 0.5:
         return _Why(counts)
     if overlap := only_overlap(old, new):
@@ -297,8 +307,12 @@ def _pace_of_the_rest(old: list[Kernel], new: list[Kernel]) -> str:
     return f"those that run on both sides take {figure(pace)} times as long a call, and "
 
 
+def _shapes(kernels: list[Kernel]) -> set[str]:
+    return {kernel.shape for kernel in kernels if kernel.shape}
+
+
 def _on_shapes(old: list[Kernel], new: list[Kernel]) -> str:
-    was, now = ({kernel.shape for kernel in side if kernel.shape} for side in (old, new))
+    was, now = _shapes(old), _shapes(new)
     if not (was and now):
         return ""
     return ", on the same shapes" if was == now else ", on other shapes"
