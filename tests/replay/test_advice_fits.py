@@ -1,6 +1,7 @@
 """No advice that the run already follows, or that cannot apply to it."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,7 @@ from tests.analysis import helpers as h
 from tests.analysis.helpers import MS, US
 from tests.replay.helpers import loop
 
+CAPTURES = Path(__file__).parents[1] / "captures"
 SPLIT_K = "void cublasLt::splitKreduce_kernel<32, 16, int, float, __nv_bfloat16>(int)"
 
 
@@ -271,3 +273,31 @@ def test_fused_is_offered_only_to_optimizers_that_take_it(write, optimizer, take
         traceutil.attribute(write(timeline)).findings.query("id == 'memory_bound.optimizer'").fix
     )
     assert ("fused=True" in fix) == takes_fused
+
+
+def test_a_host_with_time_to_spare_is_told_to_run_ahead(traces):
+    # Its hosts spend over half of the window in blocking copies.
+    finding = findings_of(traces / "nsys/sendrecv_h100_2gpu.sqlite")["idle.launch_bound"]
+    assert finding["title"] == "The host is late with some launches"
+    assert "synchronise less" in finding["fix"]
+
+
+def test_a_host_with_no_time_to_spare_cannot_keep_the_gpu_fed(write):
+    timeline = loop(kernels=50, kernel_us=20, host_us=50, sync="cudaDeviceSynchronize", tail_us=50)
+    finding = findings_of(write(timeline))["idle.launch_bound"]
+    assert finding["title"] == "The host cannot keep the GPU fed"
+    assert "synchronise less" not in finding["fix"]
+
+
+def test_late_starts_beside_frees_point_to_those_first():
+    findings = findings_of(CAPTURES / "empty_cache")
+    assert "allocations, so fix those first" in findings["idle.dependency"]["fix"]
+
+
+@pytest.mark.parametrize(
+    ("name", "subscripts"), [("index_elementwise_kernel", True), ("indexSelectLargeIndex", False)]
+)
+def test_index_select_is_offered_only_in_place_of_a_subscript(write, name, subscripts):
+    timeline = loop(kernels=5, kernel_us=500, host_us=5, name=f"void at::native::{name}<4>(int)")
+    fix = findings_of(write(timeline))["memory_bound.indexing"]["fix"]
+    assert ("index_select" in fix) == subscripts

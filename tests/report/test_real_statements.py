@@ -159,3 +159,13 @@ def test_a_pipelines_waiting_says_which_rows_it_is_in(traces):
     bubble = result.ledger.set_index("id").ms_per_step["comm.bubble"]
     assert whole - part == pytest.approx(bubble, abs=1)
     assert "points of waiting, in collectives and the bubble" in result.render("html")
+
+
+@pytest.mark.parametrize(
+    ("name", "is_old"), [("resnet50_v100_workers0_2021", True), ("moe_ep_b200_bf16", False)]
+)
+def test_recording_stacks_is_not_promised_to_an_old_pytorch(traces, name, is_old):
+    done = cli("attribute", traces / f"torch/{name}.json.gz", "--by", "source")
+    text = " ".join(done.stdout.split())
+    assert "The trace names no source" in text
+    assert ("may need a newer PyTorch" in text) == is_old

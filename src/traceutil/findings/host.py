@@ -22,6 +22,7 @@ _MENTIONED_POINTS = 0.1
 _LEAST_PLACE_POINTS = 0.05
 _MOST = 0.6  # of two equal stalls, neither is most
 _STARVED_POINTS = 2  # with less idle time, the GPU is being fed
+_WITH_SLACK = 0.8  # a host's work over its GPU's
 _TITLES = {
     "idle.data_loading": "The GPU waits for data",
     "idle.host_sync": "Synchronising drains the GPU's queue",
@@ -133,6 +134,12 @@ def _loading(finding: Finding, document: Document) -> Proposal:
     return Proposal(finding, FREE_LOADER, is_bound=True, may_be_next=has_floor)
 
 
+def _is_late_despite_slack(document: Document) -> bool:
+    hosts = timed_hosts(document)
+    has_slack = all((gpu.host_work_ms or 0) < _WITH_SLACK * (gpu.gpu_work_ms or 0) for gpu in hosts)
+    return bool(hosts) and has_slack and document.points("idle.launch_bound") >= _STARVED_POINTS
+
+
 def _launching(finding: Finding, document: Document) -> Proposal:
     hosts = sorted(timed_hosts(document), key=lambda gpu: -(gpu.host_work_ms or 0))
     caused = waiting_caused(document, finding.id)
@@ -153,6 +160,11 @@ def _launching(finding: Finding, document: Document) -> Proposal:
     own_points = max(0, document.points(finding.id) - profilers)
     if hosts[1:] and all(map(is_host_bound, hosts)) and not profilers:
         finding = replace(finding, title="No host can keep its GPU fed")
+    elif _is_late_despite_slack(document):
+        finding = replace(finding, title="The host is late with some launches")
+        if document.points("idle.host_sync") >= _MENTIONED_POINTS:
+            first = "The host has time to spare, so first let it run ahead: synchronise less."
+            finding = replace(finding, fix=f"{first} {finding.fix}")
     elif finding.points < _STARVED_POINTS:
         finding = replace(finding, title="Launches have an overhead")
     finding = replace(finding, assumption="if launching costs the host nothing")
@@ -181,13 +193,16 @@ def _late_starts(document: Document) -> Iterator[Proposal]:
         "stream may wait for another GPU, a host callback or work that was not recorded. On "
         "Windows, the driver may also hold launches back."
     )
+    otherwise = f"Should it remain: {fix[0].lower()}{fix[1:]}"
     title = "Kernels are launched in time, but start late"
     if any(gpu.launches_graphs for gpu in document.gpus):
         title = "Kernels start late, or graphs' work is unrecorded"
         fix = (
             "This may be no loss, but the work of graphs whose kernels were not recorded. Capture "
-            f"again with a recent profiler. Should it remain: {fix[0].lower()}{fix[1:]}"
+            f"again with a recent profiler. {otherwise}"
         )
+    elif document.points("idle.allocator") >= document.points(row):
+        fix = f"It may be the driver's work for the allocations, so fix those first. {otherwise}"
     finding = Finding(
         id=row,
         title=title,

@@ -46,8 +46,12 @@ _CHANNELS_LAST = Remedy(
 _FUSE_INDEXING = Remedy(
     "memory_bound.indexing",
     "Gathering and scattering take passes of their own",
-    "Use one fused kernel for each (torch.compile, or a permute kernel for experts' tokens). "
-    "index_select and index_copy_ move whole rows faster than x[index] does.",
+    "Use one fused kernel for each (torch.compile, or a permute kernel for experts' tokens).",
+)
+_SELECT_ROWS = replace(
+    _FUSE_INDEXING,
+    fix=f"{_FUSE_INDEXING.fix} index_select and index_copy_ move whole rows faster than x[index] "
+    "does.",
 )
 _BATCH_TABLES = Remedy(
     "memory_bound.embedding",
@@ -64,6 +68,7 @@ _FUSE_CASTS = Remedy(
 _NCHW_NORM = re.compile(r"batch_norm_(?!\w*channels_last)\w+_kernel<|bn_[fb]w_\w*1C11")
 _FUSED_CAST = re.compile("(?i)swiglu|geglu|gelu|silu|(rms|layer)_?norm")
 _EAGER_INDEXING = re.compile("at::native|at::cuda::kernel|at_cuda_detail")
+_BY_SUBSCRIPT = re.compile("at::native::index_elementwise_kernel")
 _FUSIBLE = ("elementwise", "norm", "softmax", "reduction", "layout", "quantisation")
 
 
@@ -108,6 +113,8 @@ def _remedy(kernel: Kernel, in_use: _InUse) -> Remedy | None:
     if (kernel.operator or "").startswith("aten::_embedding_bag"):
         return _BATCH_TABLES
     # Only PyTorch's eager kernels are known to be unfused.
+    if kernel.kind == "indexing" and _BY_SUBSCRIPT.search(kernel.name):
+        return _SELECT_ROWS
     if kernel.kind == "indexing":
         return _FUSE_INDEXING if _EAGER_INDEXING.search(kernel.name) else None
     if not re.search("at::native|softmax_warp|cudnn::bn_|MIOpenBatchNorm", kernel.name):

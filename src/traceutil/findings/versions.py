@@ -9,9 +9,13 @@ _NEEDS_2 = re.compile(r"torch\.compile|[Cc]ompile (its|the optimizer's) step")
 _BEFORE_2 = re.compile(r"native::AddFunctor<|aten::cudnn_convolution_backward_(input|weight)$")
 
 
-def with_upgrade(fix: str, document: Document) -> str:
+def has_old_pytorch(document: Document) -> bool:
     names = (name for each in document.kernels for name in (each.name, each.operator or ""))
-    if not (_NEEDS_2.search(fix) and any(map(_BEFORE_2.search, names))):
+    return any(map(_BEFORE_2.search, names))
+
+
+def with_upgrade(fix: str, document: Document) -> str:
+    if not (_NEEDS_2.search(fix) and has_old_pytorch(document)):
         return fix
     if "fused=True" in fix:
         return f"{fix} Both need a newer PyTorch than this run's."

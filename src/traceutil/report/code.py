@@ -1,5 +1,6 @@
 """The ledger by the user's own code."""
 
+from traceutil.findings.versions import has_old_pytorch
 from traceutil.report.ledger import families
 from traceutil.report.tables import Column, Page, Paragraph, Row, Table
 from traceutil.results.document import Document, SubLedger, is_under
@@ -21,7 +22,10 @@ def how_to_capture(view: str) -> str:
 
 def code_page(document: Document, view: str) -> Page:
     if not document.knows(view):
-        return [Paragraph(f"The trace names no {view}. {how_to_capture(view)}")]
+        text = f"The trace names no {view}. {how_to_capture(view)}"
+        if view in ("module", "source") and has_old_pytorch(document):
+            text += " That may need a newer PyTorch: the stacks of old ones are not read."
+        return [Paragraph(text)]
     parts = document.parts(view)
     largest = sorted(families(document.ledger), key=lambda top: -document.points(top))
     tops = [top for top in largest if document.points(top) >= 1][:4]
