@@ -1,7 +1,8 @@
 -- Names the cause of every idle nanosecond.
 -- Makes: late_context, idle_piece
--- Needs: rank/context/spans, rank/gaps, rank/idle/causes, rank/idle/evidence, rank/slices
--- Needs: rank/work_classes, store/schema, lib/gaps, lib/intervals, lib/owners, lib/phases
+-- Needs: rank/context/spans, rank/gaps, rank/host/names, rank/host/roles, rank/idle/causes, rank/idle/evidence
+-- Needs: rank/slices, rank/threads, rank/work_classes, store/schema
+-- Needs: lib/gaps, lib/intervals, lib/owners, lib/phases, lib/time
 
 -- One row for each stretch of a gap in which the host was late, and did one thing or nothing known.
 CREATE TABLE late_stretch AS
@@ -32,16 +33,27 @@ FROM overlaps_of(late_stretch, host_span) part JOIN host_span ON host_span.id = 
 
 -- One row for each piece of a gap that has one cause and lies in one step.
 CREATE TABLE idle_piece AS
-WITH main_context AS (
-    SELECT stretch_id AS id, sum(in_operators_ns) AS in_operators_ns,
+WITH aside AS (
+    SELECT name_id FROM name_meaning WHERE role = 'not_data'
+), main_context AS (
+    SELECT stretch_id AS id, sum(in_operators_ns) AS in_operators_ns, sum(aside_ns) AS aside_ns,
         max({'ns': ns, 'name_id': name_id, 'context_id': context_id}) AS longest
     FROM (
         SELECT stretch_id, context_id, coalesce(name_id, operator_id) AS name_id, sum(end_ns - start_ns) AS ns,
-            sum(end_ns - start_ns) FILTER (operator_id IS NOT NULL) AS in_operators_ns
+            sum(end_ns - start_ns) FILTER (operator_id IS NOT NULL) AS in_operators_ns,
+            sum(end_ns - start_ns) FILTER (name_id IN (FROM aside) OR operator_id IN (FROM aside)) AS aside_ns
         FROM late_context
         GROUP BY ALL
     )
     GROUP BY stretch_id
+), stalled_launch AS (
+    SELECT id, call.name_id AS launch_id
+    FROM (FROM late_stretch WHERE end_ns - start_ns >= long_gap_ns()) own
+    ASOF JOIN (
+        FROM host_call SEMI JOIN (FROM call_role WHERE role = 'launch') USING (name_id) SEMI JOIN model_thread USING (process_id, thread)
+        WHERE end_ns - start_ns >= long_gap_ns() / 2
+    ) call ON call.process_id = lane AND middle(own.start_ns, own.end_ns) >= call.start_ns
+    WHERE 2 * (least(own.end_ns, call.end_ns) - greatest(own.start_ns, call.start_ns)) >= own.end_ns - own.start_ns
 ), gpu_optimizer AS (
     SELECT process_id AS lane, bool_or(work_class.kind = 'optimizer') AS is_fused, count(DISTINCT step) AS steps
     FROM slice JOIN work_class USING (class_id)
@@ -51,6 +63,8 @@ WITH main_context AS (
     SELECT *, end_ns - start_ns AS ns,
         -- A GPU optimizer's bookkeeping can take a few milliseconds too.
         coalesce(role = 'optimizer' AND CASE
+            -- A stalled launch, a callback or a barrier updates nothing.
+            WHEN launch_id IS NOT NULL OR aside_ns >= ns / 2 THEN false
             WHEN is_fused IS NULL THEN ns >= long_gap_ns()
             ELSE ns >= 10 * long_gap_ns() AND (NOT is_fused OR in_operators_ns >= ns / 2)
         END, false) AS may_update,
@@ -58,7 +72,7 @@ WITH main_context AS (
         may_update AND (
             coalesce(in_operators_ns >= ns / 2, false) OR 2 * count_if(may_update) OVER (PARTITION BY lane) > coalesce(steps, 0)
         ) AS updates
-    FROM late_stretch LEFT JOIN main_context USING (id) LEFT JOIN gpu_optimizer USING (lane)
+    FROM late_stretch LEFT JOIN main_context USING (id) LEFT JOIN stalled_launch USING (id) LEFT JOIN gpu_optimizer USING (lane)
 ), weighed AS (
     SELECT *, coalesce(role = 'optimizer' AND NOT updates, true) AS is_unexplained,
         sum(ns) FILTER (is_unexplained) OVER (PARTITION BY gap_id) >= long_gap_ns() AS is_long,
@@ -80,6 +94,7 @@ WITH main_context AS (
             coalesce(weighed.name_id, CASE cause
                 WHEN 'host_sync' THEN drained_gap.name_id
                 WHEN 'launch_bound' THEN coalesce(longest.name_id, launcher.name_id)
+                WHEN 'host_code' THEN coalesce(awaited_gap.name_id, launch_id, longest.name_id)
                 ELSE coalesce(awaited_gap.name_id, longest.name_id)
             END) AS name_id,
             coalesce(is_inferred, true) AND cause != 'host_code' AS is_inferred

@@ -7,6 +7,9 @@ from functools import cache
 from traceutil.results.document import Document, Kernel, is_under
 from traceutil.results.wording import counted, figure, kernel_title, per_period
 
+MOST = 0.6  # of two equal stalls, neither is most
+_FILLS_ROWS = 0.8  # from here, a step with most of the rows has over half of the kernels' time
+
 
 def points_in(kernels: Iterable[Kernel], *prefixes: str) -> float:
     return sum(
@@ -24,6 +27,24 @@ def _is_under_any(row: str, prefixes: tuple[str, ...]) -> bool:
 
 def duration(points: float, document: Document) -> str:
     return f"{figure(points / 100 * document.period_ms)} ms {per_period(document)}"
+
+
+def in_one_step(rows: Sequence[str], document: Document, steps: int | None = None) -> str:
+    """A sentence, where the time in these rows is mostly one step's and so may not recur."""
+    # Where ranks number their steps differently, each of these is the mean of only some.
+    by_step = {each.key: sum(map(each.ms_in, rows)) for each in document.by_step}
+    steps = steps or len(by_step)
+    most_ms = MOST * sum(by_step.values())
+    step = next((key for key, ms in by_step.items() if ms > most_ms), None)
+    if step is None or steps <= 2:
+        return ""
+    return f" Step {step} has most of it, so the gain needs one such step in {steps}."
+
+
+def kernels_in_one_step(kernels: Sequence[Kernel], rows: Sequence[str], document: Document) -> str:
+    """Steps are split by row alone, so the kernels must fill those rows."""
+    fills = points_in(kernels, *rows) > _FILLS_ROWS * sum(map(document.points, rows))
+    return in_one_step(rows, document) * fills
 
 
 def largest(kernels: Iterable[Kernel], *prefixes: str) -> str:

@@ -6,7 +6,7 @@ from statistics import median
 from msgspec.structs import replace
 
 from traceutil.findings.copies import are_dali_copies
-from traceutil.findings.evidence import duration, waiting_caused
+from traceutil.findings.evidence import MOST, duration, in_one_step, waiting_caused
 from traceutil.findings.host_fixes import fix_for
 from traceutil.findings.places import located
 from traceutil.findings.proposal import Proposal, subtracting
@@ -20,7 +20,6 @@ from traceutil.results.wording import figure, per_period
 
 _MENTIONED_POINTS = 0.1
 _LEAST_PLACE_POINTS = 0.05
-_MOST = 0.6  # of two equal stalls, neither is most
 _STARVED_POINTS = 2  # with less idle time, the GPU is being fed
 _WITH_SLACK = 0.8  # a host's work over its GPU's
 _TITLES = {
@@ -306,10 +305,6 @@ def _one_off(row: str, longest: IdleEvidence, document: Document) -> str:
     if steps <= 2:
         return ""
     all_steps = sum(gpu.steps or 0 for gpu in document.gpus)
-    if longest.longest_ms > _MOST * document.points(row) / 100 * document.period_ms * all_steps:
+    if longest.longest_ms > MOST * document.points(row) / 100 * document.period_ms * all_steps:
         return f" That one gap is most of it, so the gain needs one every {steps} steps."
-    # Where ranks number their steps differently, each of these is the mean of only some.
-    most_ms = _MOST * sum(each.ms_in(row) for each in document.by_step)
-    if step := next((each for each in document.by_step if each.ms_in(row) > most_ms), None):
-        return f" Step {step.key} has most of it, so the gain needs one such step in {steps}."
-    return ""
+    return in_one_step([row], document, steps)

@@ -33,6 +33,12 @@ _BY_ACTIVITY = [
     ),
     (
         "idle.host_code",
+        r"^(cu|cuda|hip)\w*Launch",
+        "The launch call itself stalls. See whether another thread is in a long call to the driver "
+        "then, and rule out the profiler and a busy CPU.",
+    ),
+    (
+        "idle.host_code",
         r"^aten::_(scaled_dot_product_)?cudnn_attention",
         "As a rule, that is cuDNN building a kernel for sizes that it has not seen. Pad batches to "
         "a few lengths, or call torch.backends.cuda.enable_cudnn_sdp(False).",
@@ -69,7 +75,7 @@ _SYNC_FIXES = {
 _OTHER_SYNCS = {"read": "reads from the GPU", "upload": "blocking uploads", "wait": "other waits"}
 _LOGGING_READS = 2  # a step, as for the loss and a norm, which a graph can leave outside
 _SHORT_POINTS = 3
-_IN_A_PASS = re.compile(r"(?i)(forward|backward)\W*$")
+_IN_A_PASS = re.compile(r"(?i)(forward|backward\d*)\W*$")
 _LOADING = re.compile("(?i)data|load|batch.?gen|(get|next).?batch|fetch|collate|dali|__next__")
 _SIZED_BY_DATA = ("aten::nonzero", "aten::_unique2", "aten::unique_dim", "aten::bincount")
 _TRAINING_ITSELF = re.compile(r"^(Optimizer\.step#|Torch-Compiled Region|CompiledFunction)")

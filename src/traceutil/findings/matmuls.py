@@ -6,11 +6,12 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from traceutil.findings.evidence import duration, largest, points_in
+from traceutil.findings.evidence import duration, kernels_in_one_step, largest, points_in
 from traceutil.findings.gpu_work import lagging_share
 from traceutil.findings.places import in_kernels
 from traceutil.findings.proposal import Proposal, shortening
 from traceutil.results.document import OF_SCORES, Document, Finding, Kernel
+from traceutil.results.vendors import SHOW_CLOCKS
 from traceutil.results.wording import figure, kernel_title
 
 _NOUNS = {"gemm": "GEMMs", "attention": "attention kernels", "conv": "convolutions"}
@@ -19,6 +20,7 @@ REACHABLE = {"gemm": 0.6, "attention": 0.35, "conv": 0.4}
 _REACHABLE_BANDWIDTH = 0.7  # likewise, of the memory's
 _NEARLY_ALL = 0.95
 _PADS_CHEAPLY = 256  # from here, a multiple of 64 adds a quarter at most
+_LONG_CALL_MS = 0.1  # beside it, starting and draining the SMs cost little
 _MORE_SAMPLES = "a larger batch on each GPU"
 _WIDEN = (
     "Make their smallest size larger: with a larger batch if that size is the batch's, or else by "
@@ -267,12 +269,14 @@ def _efficiency(kind: str | None, kernels: list[Kernel], document: Document) -> 
     thin = sum(map(_inefficiency, filter(_is_thin, kernels)))
     is_other_peak = abs(points_in(kernels, "matmul.precision")) > (1 - _NEARLY_ALL) * in_reference
     peak = "their own precision's peak" if is_other_peak else "peak"
+    rows = [f"matmul.efficiency.{each}" for each in kinds]
     return Finding(
         id=f"efficiency.{kind or 'matmul'}",
         title=f"Some {_NOUNS[kind]} are far below peak" if kind else "Matmuls are far below peak",
-        rows=[f"matmul.efficiency.{each}" for each in kinds],
+        rows=rows,
         points=points,
-        evidence=f"Together they reach {rate}% of {peak}. The largest is {kernel_title(worst)}.",
+        evidence=f"Together they reach {rate}% of {peak}. The largest is {kernel_title(worst)}."
+        + kernels_in_one_step(kernels, rows, document),
         fix=fix,
         # A larger batch makes the step itself longer.
         assumption=f"at {reachable} of {peak}"
@@ -330,8 +334,24 @@ def _efficiency_fix(worst: Kernel, document: Document) -> str:
         )
     if _is_thin(worst):
         return _WIDEN
+    if _is_large(worst, document):
+        return (
+            "Its sizes are large enough, so check the GPU's clocks and what throttles them "
+            f"({SHOW_CLOCKS}), and then try a newer version of the library."
+        )
     merging = ", or merged projections" * ("_rnn" not in (worst.operator or ""))
     return f"Give each GEMM more work: {_MORE_SAMPLES}{merging}."
+
+
+def _is_large(kernel: Kernel, document: Document) -> bool:
+    """Even at peak, a call would be long, and far from being bound by the memory."""
+    memory_gbs = document.hardware.memory_gbs
+    if not (kernel.tflops and kernel.percent_of_peak and kernel.flops_per_byte and memory_gbs):
+        return False
+    of_peak = kernel.percent_of_peak / 100
+    call_ms = of_peak * kernel.duration_ms_per_step / kernel.calls_per_step
+    gbs = 1e3 * kernel.tflops / of_peak / kernel.flops_per_byte
+    return call_ms >= _LONG_CALL_MS and gbs <= memory_gbs / 2
 
 
 def _moving(kernel: Kernel) -> float:

@@ -14,7 +14,10 @@ _FUSE = Remedy(
     "The optimizer is not fused",
     "Pass fused=True to the optimizer, or compile its step.",
 )
-_FUSED = re.compile(r"(?i)(adam|lamb|sgd|adagrad|lion)\w*functor|fused_?(adam|sgd)")
+_FUSED = re.compile(
+    r"(?i)(adam|lamb|sgd|adagrad|lion)\w*functor|fused_?(adam|sgd)|kOptimizer(Static8|32)bit"
+)
+_COMPILED = "triton_for_fused"
 _TAKE_FUSED = {"Adam", "AdamW", "SGD"}  # on a GPU, Adagrad does only in the newest releases
 
 
@@ -24,6 +27,9 @@ def proposals(document: Document) -> Iterator[Proposal]:
     if fused:
         known = _classes(fused)
         eager = [kernel for kernel in eager if _is_of_another(kernel, known)]
+    elif any(kernel.name.startswith(_COMPILED) for kernel in document.kernels):
+        # Beside a compiled step, what has no optimizer's range may be only clipping.
+        eager = [kernel for kernel in eager if _classes([kernel])]
     # With less time than the fused one, it may be only a wrapper around that.
     if points_in(eager, "memory_bound") > points_in(fused, "memory_bound"):
         proposal = replace(_FUSE, fix=_fix(eager)).proposal(eager, document)

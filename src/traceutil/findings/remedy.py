@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from traceutil.findings.evidence import time_in_calls
+from traceutil.findings.evidence import kernels_in_one_step, time_in_calls
 from traceutil.findings.places import in_kernels
 from traceutil.findings.proposal import Proposal, shortening
 from traceutil.results.document import Document, Finding, Kernel
@@ -26,12 +26,14 @@ class Remedy:
     def proposal(self, kernels: list[Kernel], document: Document, assumption: str = "") -> Proposal:
         main = max(kernels, key=lambda kernel: kernel.points)
         rate = f", at {figure(main.gbs)} GB/s" if main.owner == "copy_exposed" and main.gbs else ""
+        rows = sorted({row for kernel in kernels for row in kernel.rows})
         finding = Finding(
             id=self.id,
             title=self.title,
-            rows=sorted({row for kernel in kernels for row in kernel.rows}),
+            rows=rows,
             points=sum(kernel.points for kernel in kernels) * self.saves,
-            evidence=f"That takes {time_in_calls(kernels, document)}{rate}.",
+            evidence=f"That takes {time_in_calls(kernels, document)}{rate}."
+            + kernels_in_one_step(kernels, rows, document),
             fix=fix_unless_start_up(self.fix, self.id, document),
             assumption=assumption or self.assumption,
         )

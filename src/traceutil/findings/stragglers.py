@@ -99,6 +99,9 @@ def _with_cause(cause: str, document: Document) -> Iterator[Proposal]:
     if others:
         evidence = f"Rank {worst.rank} {why}. Likewise {named_ranks(others)}."
         assumption = "if they keep pace"
+    fix = _FIXES[cause] + _MAY_BE_DATA * may_be_data + _other_causes(worst, document)
+    if cause == "slower_kernels":
+        fix = _other_model(worst, document) or fix
     change = tuple(effect for each in late for effect in _at_peers_pace(each, document))
     if cause == "more_work" and (others or worst.all_to_all_percent >= 50):
         # So much work cannot vanish, and the rest must take their share.
@@ -109,10 +112,23 @@ def _with_cause(cause: str, document: Document) -> Iterator[Proposal]:
         rows=waiting_rows(document),
         points=_lost_points(worst, row, document),
         evidence=evidence,
-        fix=_FIXES[cause] + _MAY_BE_DATA * may_be_data + _other_causes(worst, document),
+        fix=fix,
         assumption=assumption,
     )
     yield Proposal(finding, change, evens_out=True, may_be_next=is_hidden)
+
+
+def _other_model(late: Straggler, document: Document) -> str | None:
+    """A GPU is not faulty for being slower than those of another model."""
+    name = _gpu_of(late, document).name
+    slow = slow_gpus(document) | {late.rank}
+    others = {gpu.name or name for gpu in document.gpus if gpu.rank not in slow}
+    if not (name and others) or name in others:
+        return None
+    return (
+        f"It is another model ({name}) than those that wait, which may be all the cause. Use one "
+        "model throughout, or give that rank less work."
+    )
 
 
 def _other_causes(late: Straggler, document: Document) -> str:
