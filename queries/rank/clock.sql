@@ -16,7 +16,7 @@ WITH steady AS NOT MATERIALIZED (
     GROUP BY ALL
 ), suspect AS (
     -- After a real synchronisation the next kernel starts within microseconds of its launch.
-    FROM steady SEMI JOIN (FROM lag WHERE smallest_ns > 50000) USING (gpu_id)
+    FROM steady SEMI JOIN (FROM lag WHERE smallest_ns > 200000) USING (gpu_id)
     WHERE thread IS NOT NULL
 ), sync AS (
     FROM host_call
