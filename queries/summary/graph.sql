@@ -1,8 +1,8 @@
 -- The dependency graph of a few steps: all that a replay needs of a rank.
 -- Makes: graph_step, graph_event
 -- Needs: rank/activity_time, rank/graph/sample, rank/graph/streams, rank/graph/syncs
--- Needs: rank/host/blocking, rank/host/loader_waits, rank/idle/causes, rank/idle/pieces
--- Needs: rank/operators/costs, lib/gaps, lib/intervals, lib/keys
+-- Needs: rank/host/blocking, rank/idle/causes, rank/idle/pieces, rank/operators/costs, lib/gaps
+-- Needs: lib/intervals, lib/keys
 
 -- One row for each GPU and sampled step, with the GPU's two constants.
 CREATE TABLE graph_step AS
@@ -63,9 +63,6 @@ WITH stretch AS MATERIALIZED (
         SELECT gpu_id, start_ns, end_ns, cause, true
         FROM idle_piece
         WHERE cause IN ('host_code', 'host_optimizer') OR cause = 'data_loading' AND is_inferred
-        UNION ALL
-        SELECT gpu_id, start_ns, end_ns, 'data_loading', true
-        FROM loader_wait JOIN (SELECT DISTINCT gpu_id, process_id FROM sampled_step) USING (process_id)
     )
 ), part AS (
     SELECT span_id AS id, cause, is_whole, sum(piece.end_ns - piece.start_ns)::BIGINT AS ns

@@ -17,6 +17,7 @@ from traceutil.replay.loader import loader_work_ms
 from traceutil.report.advice import gain
 
 DALI_OPERATOR = "[DALI][CPU op] decode"
+DALI_STAGE = "[DALI][Executor] RunGPU"
 WORKERS = "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"
 NO_WORKERS = "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"
 
@@ -232,31 +233,39 @@ def test_added_work_may_fit_inside_a_wait_for_workers(write, name, is_bound):
     assert (", at worst" in headline) == is_bound
 
 
-def held_up(how, late_us=10):
-    """Steps of 10 ms of work. Before its first launch, the host is held for 4 ms."""
+def held_up(late_us, around):
+    """Steps of 10 ms of work, whose launch stalls for 4 ms beside another thread's call."""
     timeline, process = one_gpu()
     for step in range(4):
         start = MS + 14_100 * US * step
-        freed = start + 4 * MS - late_us * US
-        process.range(f"step {step}", start, start + 14_100 * US)
-        process.range("[DALI][Executor] RunGPU", start, freed + 90 * US * (how == "lock"), thread=9)
-        # The loader's upload keeps the GPU busy, so no idle time shows the wait.
-        launch = (start, start + 2 * US)
-        process.copy("h2d", start + 2 * US, start + 4 * MS, launch=launch, stream=13, thread=9)
-        if how == "lock":
-            process.call("cudaMemcpyAsync", start + 3 * US, freed, thread=9)
         ready = start + 4 * MS
-        launch = (start + 5 * US if how == "lock" else ready, ready + 5 * US)
+        process.range(f"step {step}", start, start + 14_100 * US)
+        process.range(around, start, ready + 90 * US, thread=9)
+        # That thread's upload keeps the GPU busy, so no idle time shows the wait.
+        process.copy("h2d", start + 2 * US, ready, launch=(start, start + US), stream=13, thread=9)
+        process.call("cudaMemcpyAsync", start + 3 * US, ready - late_us * US, thread=9)
+        launch = (start + 5 * US, ready + 5 * US)
         process.kernel(GEMM, ready + 5 * US, ready + 10 * MS, launch=launch)
         process.call("cudaDeviceSynchronize", ready + 10 * US, ready + 10 * MS + 5 * US)
     return timeline
 
 
-@pytest.mark.parametrize("how", ["silence", "lock"])
-@pytest.mark.parametrize(("late_us", "expected_ms"), [(10, 10.1), (1500, 14.1)])
-def test_a_wait_that_ends_with_the_loaders_is_its_doing(write, replayed, how, late_us, expected_ms):
-    _, predictor = replayed(write(held_up(how, late_us), "nsys"))
+@pytest.mark.parametrize(
+    ("late_us", "around", "expected_ms"),
+    [(10, DALI_STAGE, 10.1), (1500, DALI_STAGE, 14.1), (10, "monitor", 14.1)],
+)
+def test_a_launch_held_by_the_loader_is_its_doing(write, replayed, late_us, around, expected_ms):
+    _, predictor = replayed(write(held_up(late_us, around), "nsys"))
     assert predictor.after_ms(FREE_LOADER, 0) == pytest.approx(expected_ms, abs=0.1)
+
+
+def test_host_code_beside_a_busy_loader_stays_the_hosts(write):
+    timeline = steps_of_10_ms(tail_us=5000)
+    [process] = timeline.processes
+    for start in range(MS, 160 * MS, 50 * US):
+        process.range("load data", start, start + 45 * US, thread=9)
+    first = traceutil.attribute(write(timeline)).plan.iloc[0]
+    assert (first.finding, first.step_ms) == ("idle.host_code", pytest.approx(10, abs=0.1))
 
 
 def test_a_free_loader_leaves_the_real_u_net_its_kernels_alone(traces):

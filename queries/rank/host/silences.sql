@@ -1,6 +1,6 @@
 -- Waits for the GPU that no synchronising call records. PyTorch up to 2.0 leaves out
 -- cudaEventSynchronize, a host may wait for a thread that synchronises, and it may poll.
--- Makes: silence, silent_wait
+-- Makes: silent_wait
 -- Needs: rank/host/roles, rank/threads, rank/work, store/schema, lib/gaps
 -- Needs: lib/intervals, lib/owners
 

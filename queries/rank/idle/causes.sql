@@ -1,7 +1,7 @@
 -- When the host does something that has an idle row of its own.
 -- Makes: cause_span
--- Needs: rank/host/capturing, rank/host/loading, rank/host/roles, rank/phases, rank/threads
--- Needs: rank/work, store/schema, lib/gaps, lib/intervals, lib/owners, lib/time
+-- Needs: rank/host/capturing, rank/host/loader_waits, rank/host/loading, rank/host/roles, rank/phases
+-- Needs: rank/threads, rank/work, store/schema, lib/gaps, lib/intervals, lib/owners, lib/time
 
 -- One row for each such stretch. Where causes overlap, the first in the list below has it.
 CREATE TABLE cause_span AS
@@ -21,14 +21,14 @@ WITH model_call AS (
     WHERE saving.end_ns <= pickling.end_ns
 ), around_model AS (
     -- Saving launches no matmul, so such a range marks activation checkpointing.
-    SELECT saving.name_id
+    SELECT range_id
     FROM (FROM known_range WHERE role = 'checkpoint' AND kind = 'annotation') saving
     ASOF JOIN (FROM work WHERE is_matmul(owner) AND process_id IN (SELECT process_id FROM known_range WHERE role = 'checkpoint')) matmul
         ON matmul.process_id = saving.process_id AND matmul.thread = saving.thread AND saving.start_ns <= launch_ns
     WHERE launch_ns < saving.end_ns AND name_id IN (SELECT name_id FROM label WHERE text NOT ILIKE '%sav%')
 ), activity AS (
     SELECT process_id, name_id, role, start_ns, end_ns, ordinal, false AS is_inferred
-    FROM known_range ANTI JOIN pickled USING (range_id) ANTI JOIN around_model USING (name_id)
+    FROM known_range ANTI JOIN pickled USING (range_id) ANTI JOIN around_model USING (range_id)
     LEFT JOIN model_thread USING (process_id, thread) JOIN label USING (name_id)
     WHERE role IN ('data_loading', 'checkpoint', 'compile', 'gc', 'profiler') AND (
         model_thread.thread IS NOT NULL OR range_id IN (FROM own_work)
@@ -45,6 +45,8 @@ WITH model_call AS (
     FROM graph_capture SEMI JOIN model_thread USING (process_id, thread)
     UNION ALL
     SELECT process_id, nullif(operator_id, 0), 'compile', start_ns, end_ns, NULL, true FROM loading_launch
+    UNION ALL
+    SELECT process_id, name_id, 'data_loading', start_ns, end_ns, NULL, true FROM loader_wait
     UNION ALL
     -- Whether the update runs on the host is settled later.
     SELECT process_id, NULL, 'optimizer', start_ns, end_ns, NULL, true FROM phase_span WHERE phase = 'optimizer'
