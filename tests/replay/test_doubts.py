@@ -61,12 +61,18 @@ def test_a_modules_class_is_said_to_leave_out_those_that_it_calls(write):
 
 @pytest.mark.parametrize(
     ("logged_ms", "said"),
-    [(6, "the replay stops at 10.0"), (5.5, "in milliseconds"), (25, "15.0 are lost"), (10, None)],
+    [(6, "the replay stops at 10.0"), (5.5, "the same step"), (25, "15.0 are lost"), (10, None)],
 )
 def test_a_logged_time_that_the_replay_cannot_reach_is_said(write, logged_ms, said):
     paths = write(loop(kernels=50, kernel_us=200, host_us=80))
     warnings = warnings_of(traceutil.whatif(paths, "compute=2", logged_step_ms=logged_ms))
     assert said in warnings["logged_not_replayed"] if said else not warnings
+
+
+def test_the_unit_of_a_short_typed_time_is_doubted_once(write):
+    paths = write(loop(kernels=50, kernel_us=200, host_us=80))
+    warnings = warnings_of(traceutil.whatif(paths, "compute=2", logged_step_ms=5.5))
+    assert " ".join(warnings.values()).count("in milliseconds") == 1
 
 
 def test_a_slower_loader_in_a_short_window_is_no_sure_nothing(write):
@@ -80,7 +86,7 @@ def test_a_slower_loader_in_a_short_window_is_no_sure_nothing(write):
     [
         (WORKERS, 2, "may not keep that pace"),
         (WORKERS, 0.5, "by more"),
-        (NO_WORKERS, 2, "whole wait"),
+        (NO_WORKERS, 2, "time in the loader"),
     ],
 )
 def test_a_loaders_caveat_fits_the_loader_and_the_change(write, name, factor, said):
