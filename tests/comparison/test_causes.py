@@ -387,6 +387,14 @@ def test_scaling_is_doubted_where_more_than_the_count_changed(compared, before, 
     assert [sign in each for each in doubts] == [True] * bool(sign)
 
 
+def test_an_even_mix_of_precisions_is_no_change_of_them(compared):
+    sides = gemms(FP8_GEMM, 10), gemms(FP8_GEMM, 10, ranks=2)
+    for side, us in zip(sides, (9800, 10_200), strict=True):
+        for process in side.processes:
+            prompt(process, "sm90_xmma_gemm_bf16bf16_bf16f32", 11 * MS, 11 * MS + us * US)
+    assert "not_only_scaling" not in set(compared(*sides, num_steps=1).warnings.code)
+
+
 @pytest.mark.parametrize("rows", [4096, 8192])
 def test_new_kernels_on_new_shapes_are_said_to_be(compared, rows):
     after = gemms(GEMM.replace("128x256", "256x128"), 20, rows=rows)

@@ -295,7 +295,12 @@ def test_late_starts_beside_frees_point_to_those_first():
 
 
 @pytest.mark.parametrize(
-    ("name", "subscripts"), [("index_elementwise_kernel", True), ("indexSelectLargeIndex", False)]
+    ("name", "subscripts"),
+    [
+        ("index_elementwise_kernel", True),
+        ("index_elementwise_kernel<128, at::native::index_fill_kernel_impl>", False),
+        ("indexSelectLargeIndex", False),
+    ],
 )
 def test_index_select_is_offered_only_in_place_of_a_subscript(write, name, subscripts):
     timeline = loop(kernels=5, kernel_us=500, host_us=5, name=f"void at::native::{name}<4>(int)")

@@ -3,7 +3,7 @@
 import pytest
 
 from fixtures.timeline import H100, Gpu, Timeline
-from tests.analysis.helpers import MS, US
+from tests.analysis.helpers import MS, US, one_gpu, prompt
 from tests.replay.helpers import loop
 from tests.replay.test_advice_fits import findings_of
 
@@ -75,3 +75,18 @@ def test_a_run_in_tf32_is_not_told_to_turn_it_on(traces):
     text = fixes(traces / "nsys/unet3d_a100_dali_tf32.sqlite", precision="tf32")
     assert "Other convolutions run in tf32" in text
     assert "Allow tf32" not in text
+
+
+def test_an_rnn_in_tf32_says_nothing_of_the_other_gemms(write):
+    timeline, process = one_gpu()
+    process.operator("aten::_cudnn_rnn", MS - 10 * US, MS + US)
+    prompt(process, "cutlass_80_tensorop_s1688gemm_128x128_32x3_tn_align4", MS, 2 * MS)
+    prompt(process, "volta_sgemm_128x64_nn", 2 * MS, 6 * MS)
+    assert "Allow tf32: torch.set_float32" in fixes(write(timeline), precision="tf32")
+
+
+def test_pytorchs_own_depthwise_kernel_is_given_no_switch_of_cudnns(write):
+    name = "void at::native::conv_depthwise2d_forward_kernel<3, float, int>(int)"
+    text = fixes(write(running(H100, name), "torch"), precision="tf32")
+    assert "have no tf32" in text
+    assert "allow_tf32" not in text

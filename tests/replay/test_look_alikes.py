@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+import traceutil
 from fixtures.timeline import H100, Tensor
 from fixtures.training import training_run
 from tests.analysis import helpers as h
@@ -65,6 +66,13 @@ def test_a_checkpoint_that_runs_matmuls_is_no_save(write, name, saves):
     assert ("idle.checkpoint" in findings_of(write(timeline))) == saves
 
 
+def test_one_checkpoint_with_a_matmul_leaves_the_others_saves(write):
+    timeline, process = h.gap_of_8_ms()
+    process.range("checkpoint", MS - 10 * US, MS + US)
+    process.range("checkpoint", 2 * MS, 9 * MS)
+    assert h.ms(traceutil.attribute(write(timeline)), "idle.checkpoint") == pytest.approx(7)
+
+
 @pytest.mark.parametrize(
     ("update", "is_fused"), [(CLIP, False), (BITSANDBYTES, True), ("triton_for_fused_0", True)]
 )
@@ -114,9 +122,12 @@ def test_one_paused_elementwise_kernel_is_said_to_be_one_steps(write, paused):
 
 
 @pytest.mark.parametrize(
-    ("name", "advice"), [(H100.name, "replace it"), ("NVIDIA H100 PCIe", "another model")]
+    ("name", "is_other"),
+    [(H100.name, False), ("H100 80GB HBM3", False), ("NVIDIA H100 PCIe", True)],
 )
-def test_a_slower_model_of_gpu_is_not_called_faulty(write, name, advice):
+def test_a_slower_model_of_gpu_is_not_called_faulty(write, name, is_other):
     timeline = training_run(ranks=4, slowdown={2: 1.3}).timeline
     timeline.processes[2] = replace(timeline.processes[2], gpu=replace(H100, name=name))
-    assert advice in findings_of(write(timeline))["straggler.slower_kernels"]["fix"]
+    fix = findings_of(write(timeline))["straggler.slower_kernels"]["fix"]
+    assert ("another model" in fix) == is_other
+    assert "that GPU's clocks" in fix

@@ -36,11 +36,16 @@ def hides_kernels(document: Document) -> bool:
 
 
 def matmul_precisions_differ(before: Document, after: Document) -> bool:
-    was, now = (
-        _commonest_precision([k for k in side.kernels if k.is_matmul and k.precision])
-        for side in (before, after)
+    old, new = ([k for k in s.kernels if k.is_matmul and k.precision] for s in (before, after))
+    was, now = _commonest_precision(old), _commonest_precision(new)
+    if not (was and now) or was == now or {was, now} == _HALF:
+        return False
+    # Near an even mix, noise decides which is the commonest.
+    share_then, share_now = (
+        owned_ms(k for k in side if k.precision == now) / (owned_ms(side) or 1)
+        for side in (old, new)
     )
-    return bool(was and now) and was != now and {was, now} != _HALF
+    return share_now > 2 * share_then
 
 
 def kernel_causes(before: Document, after: Document) -> Iterator[Cause]:

@@ -190,7 +190,7 @@ def _precision(kind: str, kernels: list[Kernel], document: Document) -> Finding:
         )
         assumption = f"at the same efficiency in {half}"
     elif reference == "tf32" and all(kernel.precision == "fp32" for kernel in kernels):
-        fix = _tf32_fix(kind, document)
+        fix = _tf32_fix(kind, kernels, document)
     if autocasts and all(kernel.precision == "fp64" for kernel in kernels):
         fix = f"Where accuracy allows, cast their inputs to {reference}: autocast skips fp64."
     elif reference == "fp16" and not any(kernel.precision == "fp16" for kernel in document.kernels):
@@ -227,11 +227,16 @@ def _precision(kind: str, kernels: list[Kernel], document: Document) -> Finding:
     )
 
 
-def _tf32_fix(kind: str, document: Document) -> str:
-    if any((kernel.kind, kernel.precision) == (kind, "tf32") for kernel in document.kernels):
+def _tf32_fix(kind: str, kernels: list[Kernel], document: Document) -> str:
+    main = max(kernels, key=lambda kernel: kernel.points)
+    if "conv_depthwise" in main.name:
+        return "PyTorch's own depthwise kernels have no tf32: try a channels-last memory format."
+    # cuDNN has a switch of its own, which its RNNs' GEMMs obey too.
+    alike = (k for k in document.kernels if k.kind == kind and "_rnn" not in (k.operator or ""))
+    if any(kernel.precision == "tf32" for kernel in alike):
         return (
-            f"Other {_NOUNS[kind]} run in tf32, so it is allowed there. Unless it is turned off "
-            "for these, the library has no such kernel for them: try sizes in multiples of 8."
+            f"Other {_NOUNS[kind]} run in tf32. If {_TF32_SWITCHES[kind]} holds for these too, "
+            "the library has no such kernel for their sizes."
         )
     return f"Allow tf32: {_TF32_SWITCHES[kind]}."
 

@@ -68,7 +68,7 @@ _FUSE_CASTS = Remedy(
 _NCHW_NORM = re.compile(r"batch_norm_(?!\w*channels_last)\w+_kernel<|bn_[fb]w_\w*1C11")
 _FUSED_CAST = re.compile("(?i)swiglu|geglu|gelu|silu|(rms|layer)_?norm")
 _EAGER_INDEXING = re.compile("at::native|at::cuda::kernel|at_cuda_detail")
-_BY_SUBSCRIPT = re.compile("at::native::index_elementwise_kernel")
+_BY_SUBSCRIPT = re.compile("at::native::index_elementwise_kernel(?!.*(flip|index_fill|index_copy))")
 _FUSIBLE = ("elementwise", "norm", "softmax", "reduction", "layout", "quantisation")
 
 

@@ -101,7 +101,7 @@ def _with_cause(cause: str, document: Document) -> Iterator[Proposal]:
         assumption = "if they keep pace"
     fix = _FIXES[cause] + _MAY_BE_DATA * may_be_data + _other_causes(worst, document)
     if cause == "slower_kernels":
-        fix = _other_model(worst, document) or fix
+        fix = _beside_other_models(fix, worst, document)
     change = tuple(effect for each in late for effect in _at_peers_pace(each, document))
     if cause == "more_work" and (others or worst.all_to_all_percent >= 50):
         # So much work cannot vanish, and the rest must take their share.
@@ -118,17 +118,21 @@ def _with_cause(cause: str, document: Document) -> Iterator[Proposal]:
     yield Proposal(finding, change, evens_out=True, may_be_next=is_hidden)
 
 
-def _other_model(late: Straggler, document: Document) -> str | None:
-    """A GPU is not faulty for being slower than those of another model."""
-    name = _gpu_of(late, document).name
+def _beside_other_models(fix: str, late: Straggler, document: Document) -> str:
+    """A GPU need not be faulty for being slower than those of another model."""
+    own = _model(_gpu_of(late, document))
     slow = slow_gpus(document) | {late.rank}
-    others = {gpu.name or name for gpu in document.gpus if gpu.rank not in slow}
-    if not (name and others) or name in others:
-        return None
+    others = {_model(gpu) or own for gpu in document.gpus if gpu.rank not in slow}
+    if not (own and others) or own in others:
+        return fix
     return (
-        f"It is another model ({name}) than those that wait, which may be all the cause. Use one "
-        "model throughout, or give that rank less work."
+        f"It is another model ({own}) than those that wait. If that is a slower one, use one model "
+        f"throughout, or give it less work. If not, {fix[0].lower()}{fix[1:]}"
     )
+
+
+def _model(gpu: Gpu) -> str:
+    return (gpu.name or "").removeprefix("NVIDIA ")  # older drivers leave it out
 
 
 def _other_causes(late: Straggler, document: Document) -> str:

@@ -267,7 +267,7 @@ def _low_precision(document: Document) -> Iterator[str]:
         if (inefficiency := points_in(faster, "matmul.efficiency")) > taken:
             text += (
                 f" They take only {taken:.1f} in all: their {inefficiency:.1f} points in the "
-                "efficiency rows are time at that slower peak, which no fix can gain."
+                "efficiency rows are time at that slower peak, more than any fix can gain."
             )
         yield text
 
