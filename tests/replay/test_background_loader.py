@@ -274,3 +274,10 @@ def test_a_free_loader_leaves_the_real_u_net_its_kernels_alone(traces):
     first = result.plan.iloc[0]
     assert first.finding == "idle.data_loading"
     assert first.step_ms == pytest.approx(kernels_ms, rel=0.02)
+
+
+@pytest.mark.parametrize(("around", "letter"), [(DALI_STAGE, "d"), ("monitor", "l")])
+def test_the_timeline_draws_a_held_launch_by_its_cause(write, replayed, around, letter):
+    document, _ = replayed(write(held_up(10, around), "nsys"))
+    [lane] = document.timelines
+    assert lane.ms * lane.host.count(letter) / len(lane.host) == pytest.approx(4, abs=0.1)

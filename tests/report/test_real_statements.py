@@ -128,8 +128,8 @@ def test_the_waterfall_calls_no_time_idle_that_may_be_a_graphs_work(traces):
 def test_a_launch_that_another_threads_copy_holds_up_is_not_the_optimizers_work(traces):
     # In step 14, launches wait for 22.2 and 2.6 ms beside two of DALI's cudaMemcpyAsync.
     [lane] = document_of(traces / "nsys/unet3d_a100_dali_amp.sqlite").timelines
-    ms = {letter: lane.ms * lane.host.count(letter) / len(lane.host) for letter in "lo"}
-    assert ms["l"] >= 24.5
+    ms = {letter: lane.ms * lane.host.count(letter) / len(lane.host) for letter in "do"}
+    assert ms["d"] >= 24.5
     assert ms["o"] < 5
 
 
