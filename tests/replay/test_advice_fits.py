@@ -1,7 +1,6 @@
 """No advice that the run already follows, or that cannot apply to it."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -12,8 +11,8 @@ from fixtures.training import training_run
 from tests.analysis import helpers as h
 from tests.analysis.helpers import MS, US
 from tests.replay.helpers import loop
+from validation.planted import CAPTURES
 
-CAPTURES = Path(__file__).parents[1] / "captures"
 SPLIT_K = "void cublasLt::splitKreduce_kernel<32, 16, int, float, __nv_bfloat16>(int)"
 
 

@@ -41,6 +41,7 @@ def _difference(before: Document, after: Document, notes: Sequence[Notice]) -> r
     delta = after.period_ms - before.period_ms
     noise = noise_ms(*([step.ms for step in side.by_step] for side in (before, after)))
     verdict = _verdict(delta, noise, rows)
+    scaling = _scaling(before, after)
     return records.Difference(
         verdict=verdict,
         step_ms=records.StepChange(
@@ -61,7 +62,7 @@ def _difference(before: Document, after: Document, notes: Sequence[Notice]) -> r
             after.mfu_bounds[1],
         ),
         causes=[] if verdict == "no_change" else find_causes(before, after, rows),
-        scaling=_scaling(before, after),
+        scaling=scaling,
         rows=rows,
         kinds=kernels.by_kind(before, after),
         kernels=kernels.by_name(before, after),
@@ -69,7 +70,11 @@ def _difference(before: Document, after: Document, notes: Sequence[Notice]) -> r
         by_source=code_changes(before, after, "source"),
         by_range=code_changes(before, after, "range"),
         by_operator=code_changes(before, after, "operator"),
-        warnings=[*notes, *_mismatches(before, after), *(merge.notice for merge in merges)],
+        warnings=[
+            *notes,
+            *_mismatches(before, after, scaling),
+            *(merge.notice for merge in merges),
+        ],
         before=_side(before),
         after=_side(after),
     )
@@ -164,7 +169,9 @@ def _step_tflops(side: Document, mfu: float) -> float:
     return mfu / 100 * (side.hardware.peak_tflops or 0) * side.period_ms / 1e3
 
 
-def _mismatches(before: Document, after: Document) -> Iterator[Notice]:
+def _mismatches(
+    before: Document, after: Document, scaling: records.Scaling | None
+) -> Iterator[Notice]:
     old, new = before.hardware, after.hardware
     if (old.gpu, old.peak_tflops) != (new.gpu, new.peak_tflops):
         what = "peaks" if old.gpu == new.gpu else "GPUs"
@@ -190,13 +197,14 @@ def _mismatches(before: Document, after: Document) -> Iterator[Notice]:
             f"{label}'s steps are one stretch of time, divided by --num-steps. They may hold more "
             "or less than the other side's with no change in the run.",
         )
-    if _scaling(before, after) is None and _ranks(before) != _ranks(after):
+    if scaling is None and _ranks(before) != _ranks(after):
         yield Notice(
             "different_ranks",
             "The sides hold different ranks. A rank that works longer waits less, so time may move "
             "between communication and other rows with no change in the run.",
         )
-    yield from _more_than_scaling(before, after)
+    if scaling:
+        yield from _more_than_scaling(before, after, scaling)
     yield from unprofiled.warnings(before, after)
     yield from _slow_memory(before, after)
     if hides_kernels(before) != hides_kernels(after):
@@ -215,9 +223,9 @@ def _mismatches(before: Document, after: Document) -> Iterator[Notice]:
         )
 
 
-def _more_than_scaling(before: Document, after: Document) -> Iterator[Notice]:
-    if not (scaling := _scaling(before, after)):
-        return
+def _more_than_scaling(
+    before: Document, after: Document, scaling: records.Scaling
+) -> Iterator[Notice]:
     least = scaling.efficiency_percent or min(scaling.weak_percent, scaling.strong_percent)
     if matmul_precisions_differ(before, after):
         sign = "Most matmuls run in another precision"

@@ -16,7 +16,7 @@ from traceutil.replay.graph import ORDINARY
 from traceutil.replay.loader import loader_floor_ms
 from traceutil.results.document import Document, Finding, IdleEvidence
 from traceutil.results.hosts import HOST_STANDS_OUT, STALLS, is_host_bound, timed_hosts
-from traceutil.results.wording import figure, per_period
+from traceutil.results.wording import figure, lower_first, per_period
 
 _MENTIONED_POINTS = 0.1
 _LEAST_PLACE_POINTS = 0.05
@@ -192,7 +192,7 @@ def _late_starts(document: Document) -> Iterator[Proposal]:
         "stream may wait for another GPU, a host callback or work that was not recorded. On "
         "Windows, the driver may also hold launches back."
     )
-    otherwise = f"Should it remain: {fix[0].lower()}{fix[1:]}"
+    otherwise = f"Should it remain: {lower_first(fix)}"
     title = "Kernels are launched in time, but start late"
     if any(gpu.launches_graphs for gpu in document.gpus):
         title = "Kernels start late, or graphs' work is unrecorded"

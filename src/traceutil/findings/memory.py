@@ -112,9 +112,9 @@ def _remedy(kernel: Kernel, in_use: _InUse) -> Remedy | None:
         return None if is_fused else _FUSE_CASTS
     if (kernel.operator or "").startswith("aten::_embedding_bag"):
         return _BATCH_TABLES
-    # Only PyTorch's eager kernels are known to be unfused.
     if kernel.kind == "indexing" and _BY_SUBSCRIPT.search(kernel.name):
         return _SELECT_ROWS
+    # Only PyTorch's eager kernels are known to be unfused.
     if kernel.kind == "indexing":
         return _FUSE_INDEXING if _EAGER_INDEXING.search(kernel.name) else None
     if not re.search("at::native|softmax_warp|cudnn::bn_|MIOpenBatchNorm", kernel.name):

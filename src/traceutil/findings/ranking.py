@@ -28,7 +28,7 @@ from traceutil.replay.subtraction import unshared_compute_ms
 from traceutil.results.document import Document, Finding, Notice, OpenLoss, PlanStep, is_under
 from traceutil.results.hosts import host_limits
 from traceutil.results.vendors import for_vendor
-from traceutil.results.wording import figure
+from traceutil.results.wording import figure, lower_first
 from traceutil.settings.declared import Settings
 
 _WORTHWHILE = 0.01  # of the step
@@ -239,7 +239,7 @@ def _with_gain(
     if unprofiled := predictor.unprofiled:
         changed = ("idle", "comm", *copies.LINK_ROWS * (unprofiled.stalls_left < 1))
         if any(row.startswith(changed) for row in proposal.finding.rows):
-            evidence = f"As traced, {evidence[0].lower()}{evidence[1:]}"
+            evidence = f"As traced, {lower_first(evidence)}"
     assumption = proposal.finding.assumption + _uncredited(proposal, after_ms, predictor)
     if overlap := _needed_overlap(proposal.change, after_ms, predictor):
         assumption += f", {overlap}"

@@ -11,7 +11,7 @@ from traceutil.findings.proposal import Proposal, subtracting
 from traceutil.replay.changes import Effect, EvenData, Scale
 from traceutil.results.document import Document, Finding, Gpu, Straggler, is_under
 from traceutil.results.vendors import SHOW_CLOCKS
-from traceutil.results.wording import blame, named_ranks, straggler_reason
+from traceutil.results.wording import blame, lower_first, named_ranks, straggler_reason
 
 _FIXES = {
     "slower_kernels": f"Check that GPU's clocks and what throttles them ({SHOW_CLOCKS}), "
@@ -127,7 +127,7 @@ def _beside_other_models(fix: str, late: Straggler, document: Document) -> str:
         return fix
     return (
         f"It is another model ({own}) than those that wait. If that is a slower one, use one model "
-        f"throughout, or give it less work. If not, {fix[0].lower()}{fix[1:]}"
+        f"throughout, or give it less work. If not, {lower_first(fix)}"
     )
 
 

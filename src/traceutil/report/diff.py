@@ -19,7 +19,7 @@ from traceutil.results.difference import (
     Scaling,
 )
 from traceutil.results.document import CODE_VIEWS, OUTSIDE_KERNELS, Notice
-from traceutil.results.wording import figure, percent, row_title
+from traceutil.results.wording import figure, lower_first, percent, row_title
 
 Change = RowChange | KernelChange | CodeChange
 
@@ -88,7 +88,7 @@ def headline(difference: Difference) -> str:
     if not (own := difference.despite_profiler):
         return traced
     pace = _pace(own.before, own.after) if abs(own.percent) >= 1 else "take about as long"
-    return f"Without the profiler, steps {pace}. As traced, {traced[0].lower()}{traced[1:]}"
+    return f"Without the profiler, steps {pace}. As traced, {lower_first(traced)}"
 
 
 def _traced_headline(difference: Difference) -> str:
@@ -96,7 +96,7 @@ def _traced_headline(difference: Difference) -> str:
     if difference.verdict in ("faster", "slower") and (causes := main_causes(difference)):
         title = causes[0].title
         if not title[1:2].isupper():  # an acronym
-            title = title[:1].lower() + title[1:]
+            title = lower_first(title)
         is_most = causes[0].delta_ms / difference.step_ms.delta >= 0.5
         return f"{text}, {'mainly in' if is_most else 'led by'} {title}"
     return text

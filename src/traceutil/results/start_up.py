@@ -1,6 +1,7 @@
 """Losses that a run may pay only once, in a window that no steps bound."""
 
 from traceutil.results.document import Document
+from traceutil.results.wording import lower_first
 
 # Building a model, loading its weights and its first pass leave these.
 _LEFT_BY_START_UP = ("idle.host_code", "idle.compile", "idle.allocator", "copy.pageable")
@@ -13,5 +14,5 @@ def may_be_start_up(finding_id: str, document: Document) -> bool:
 def fix_unless_start_up(fix: str, finding_id: str, document: Document) -> str:
     if not may_be_start_up(finding_id, document):
         return fix
-    recurring = fix[0].lower() + fix[1:]
+    recurring = lower_first(fix)
     return f"If this is start-up, start the capture after it. If it recurs, {recurring}"

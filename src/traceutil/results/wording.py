@@ -81,6 +81,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def lower_first(text: str) -> str:
+    return text[:1].lower() + text[1:]
+
+
 def per_period(document: Document) -> str:
     return "a step" if document.window.steps else "in the window"
 
